@@ -1,0 +1,80 @@
+"""Reads one event, keeping its extensions apart and saying plainly what is wrong with a bad one."""
+
+import re
+from difflib import get_close_matches
+from typing import Any, get_args
+
+import msgspec
+
+from .events import Envelope, Event
+
+EVENT_TYPES: dict[str, type[Event]] = {cls.__struct_config__.tag: cls for cls in get_args(Event)}
+
+_ATTRIBUTES = frozenset((*Envelope.__struct_fields__, "type", "data"))
+_decoder = msgspec.json.Decoder(Event)
+
+
+class InvalidEventError(ValueError):
+    """The bytes are not an event. The message has the cause and the field's path."""
+
+
+def decode_event(raw: bytes) -> Event:
+    """Decode and check one event. Extensions are checked too, but left out of the result."""
+    try:
+        event: Event = _decoder.decode(raw)
+    except (ValueError, RecursionError):
+        return _decode_with_care(raw)
+    return event
+
+
+def _decode_with_care(raw: bytes) -> Event:
+    fields = _decode_object(raw)
+    for name in fields.keys() - _ATTRIBUTES:
+        _check_extension(name, fields.pop(name))
+    if fields.get("data", ...) is None:
+        del fields["data"]
+    try:
+        event: Event = msgspec.convert(fields, Event)
+    except msgspec.ValidationError as error:
+        raise InvalidEventError(_explain(str(error), fields)) from None
+    return event
+
+
+def _decode_object(raw: bytes) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(raw, type=dict[str, Any])
+    except UnicodeDecodeError:
+        raise InvalidEventError("The text is not UTF-8. Save it as UTF-8.") from None
+    except RecursionError:
+        raise InvalidEventError("The JSON is nested too deeply to be an event.") from None
+    except msgspec.DecodeError as error:
+        raise InvalidEventError(f"{error}. An event is one JSON object, in UTF-8.") from None
+
+
+def _check_extension(name: str, value: object) -> None:
+    # Kept as an extension, `Time` would silently leave the event with its time of arrival.
+    if name.lower() in _ATTRIBUTES:
+        raise InvalidEventError(f"Attribute names are lower case: write `{name.lower()}`.")
+    if name == "data_base64":
+        raise InvalidEventError("`data_base64` is not read. Send `data`, as a JSON object.")
+    if isinstance(value, dict | list):
+        raise InvalidEventError(
+            f"The extension `$.{name[:80]}` must be text, a number or a boolean. "
+            "An event's own fields go in `data`."
+        )
+
+
+def _explain(problem: str, fields: dict[str, Any]) -> str:
+    kind = fields.get("type")
+    if isinstance(kind, str) and kind not in EVENT_TYPES:
+        nearest = get_close_matches(kind[:80].lower(), EVENT_TYPES, n=1, cutoff=0)[0]
+        return f"Unknown type {kind[:80]!r} at `$.type`. The nearest is {nearest}."
+    if "timezone" in problem:
+        return f"{problem}. End the time with its zone, such as Z or +01:00."
+    if "RFC3339" in problem:
+        return f"{problem}. Write a time such as 2026-03-01T08:00:00Z."
+    if isinstance(kind, str) and re.search(r"field `.*` - at `\$\.data`$|field `data`$", problem):
+        payload = EVENT_TYPES[kind].__annotations__["data"]
+        names = ", ".join(sorted(payload.__struct_encode_fields__))
+        return f"{problem[:300]}. The data of {kind} takes: {names}."
+    return f"{problem[:300]}."

@@ -1,0 +1,1 @@
+"""The system of record for a compute cluster."""

@@ -1,0 +1,1 @@
+"""The rules: the machines, deciding and evolving. No I/O, clock or randomness."""

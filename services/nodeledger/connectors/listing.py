@@ -1,0 +1,108 @@
+"""What a connector is given, and what it gives back. A connector only parses.
+
+Each connector module offers a `Format`. It sees no ledger, clock or network, and it raises
+`InputError`, naming the document, for content that it recognises but cannot use.
+"""
+
+import codecs
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, tzinfo
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from nodeledger.errors import InputError
+from nodeledger_events import Amendment, NodeState, Observation, QueueSettings, Update
+
+
+class Document:
+    """One file, page or command's output, already unzipped. `name` is for messages."""
+
+    def __init__(self, name: str, data: bytes) -> None:
+        self.name = name
+        self.data = data.removeprefix(codecs.BOM_UTF8)
+
+    @cached_property
+    def head(self) -> str:
+        """The start of the text without leading space: a cheap look, which never fails."""
+        return self.data[:65536].decode(errors="replace").lstrip()
+
+    @cached_property
+    def text(self) -> str:
+        try:
+            return self.data.decode()
+        except UnicodeDecodeError as error:
+            line = self.data.count(b"\n", 0, error.start) + 1
+            raise self.error(f"line {line} is not UTF-8. Save the file as UTF-8.") from None
+
+    @cached_property
+    def json(self) -> Any:
+        """The decoded JSON, or None if the text does not start as JSON does."""
+        if not self.head.startswith(("{", "[")):
+            return None
+        try:
+            return msgspec.json.decode(self.text)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise self.error(f"{error}. Is it cut off? Save the whole output again.") from None
+
+    def error(self, problem: str) -> InputError:
+        return InputError(f"{self.name}: {problem}")
+
+
+class Context(NamedTuple):
+    """The zone of times that have none, and the instant that the documents describe."""
+
+    zone: tzinfo
+    now: datetime
+
+
+class Outage(NamedTuple):
+    """One row of a history. `end` is None while it is open. `place` names the row."""
+
+    node: str
+    start: datetime
+    end: datetime | None
+    node_state: NodeState
+    reason: str
+    actor: str | None
+    place: str
+
+    def until(self, end: datetime) -> Amendment:
+        return Amendment(self.start, end, self.node_state, self.reason)
+
+
+@dataclass
+class Listing:
+    """All that some documents say. Nodes are keyed by host name, as it was spelt there.
+
+    A scheduler fills `nodes`, an inventory `inventory`, and a history `outages`. `time` is the
+    instant that the output itself states. `partial` says that it is known to leave something
+    out, as one page of several does. `zone_used` says that a time in it had no zone. `notes`
+    are whole sentences for the user.
+    """
+
+    nodes: dict[str, Observation] = field(default_factory=dict)
+    queues: dict[str, QueueSettings] = field(default_factory=dict)
+    inventory: dict[str, Update] = field(default_factory=dict)
+    outages: list[Outage] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    time: datetime | None = None
+    partial: bool = False
+    zone_used: bool = False
+
+
+class Format(NamedTuple):
+    """One kind of content.
+
+    `name` is the value of `--format`, and the default source of its events. `description` says
+    how to make such a file. `recognises` is asked about every document, so it should be quick.
+    `parse` gets all of a run's documents of this kind together, since pages may split a node.
+    """
+
+    name: str
+    description: str
+    recognises: Callable[[Document], bool]
+    parse: Callable[[Sequence[Document], Context], Listing]
+    role: Literal["scheduler", "inventory", "history"] = "scheduler"

@@ -1,0 +1,162 @@
+"""The real Kafka behind `protocol.Topics`, and the upkeep of its topics. Safe to share by threads.
+
+Reads are plain fetch requests. One answer then has the messages and where the topic begins and
+ends, an outage is an error instead of a silence, and an offset out of range is never skipped.
+"""
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, Self, TypeVar
+from weakref import WeakSet
+
+from aiokafka import errors
+from aiokafka.protocol.admin import CreateTopicsRequest, DescribeConfigsRequest
+from aiokafka.protocol.fetch import FetchRequest
+from aiokafka.protocol.offset import OffsetRequest
+
+from nodeledger.errors import StoreError
+from nodeledger.kafka import batches, topics
+from nodeledger.kafka.bridge import DEADLINE_SECONDS, Bridge
+from nodeledger.kafka.brokers import Brokers, NoBrokerError
+from nodeledger.kafka.connection import Connection
+from nodeledger.kafka.producer import Producer
+from nodeledger.kafka.protocol import OutOfRangeError, Page, UnavailableError
+
+T = TypeVar("T")
+
+_FETCH_BYTES = 2**20
+_READ_UNCOMMITTED, _READ_COMMITTED = 0, 1
+_EARLIEST, _LATEST = -2, -1
+_TOPIC_RESOURCE = 2
+
+
+class Cluster:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self._brokers = Brokers(connection)
+        self._bridge = Bridge(connection.servers)
+        self._bridge.on_close(self._brokers.close)
+        self._producers: WeakSet[Producer] = WeakSet()
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """End every call in progress, in any thread."""
+        self._bridge.close()
+        with self._lock:
+            producers = list(self._producers)
+        for producer in producers:
+            producer.close()
+
+    def id(self) -> str:
+        if not self._brokers.cluster_id:
+            self.partitions()
+        return self._brokers.cluster_id
+
+    def partitions(self) -> dict[str, int]:
+        """Every topic that we may see, and how many partitions it has."""
+        self._call("list the topics", self._brokers.refresh)
+        return {name: len(leaders) for name, leaders in self._brokers.leaders.items()}
+
+    def fetch(self, topic: str, offset: int, wait: float = 0) -> Page:
+        place = [(topic, [(0, offset, _FETCH_BYTES)])]
+        request = FetchRequest(int(wait * 1000), 1, _FETCH_BYTES, _READ_COMMITTED, place)
+        answer = self._call(f"read {topic}", lambda: self._ask_leader(topic, request), wait)
+        _, code, end, stable, start, aborted, *_, data = answer
+        if code == errors.OffsetOutOfRangeError.errno:
+            start, end = self._offset(topic, _EARLIEST), self._offset(topic, _LATEST)
+            raise OutOfRangeError(topic, offset, start, end)
+        messages, following = batches.read(topic, data or b"", offset, aborted or [])
+        return Page(messages, following, start, stable, end)
+
+    def writer(self, transactional_id: str | None, seconds: int = 60) -> Producer:
+        """A new epoch, whose transactions may last so many seconds; or, with no id, none at all."""
+        with self._lock:
+            if self._bridge.closed:
+                raise UnavailableError("Cannot write: the connection to Kafka was closed.")
+            producer = Producer(self.connection)
+            self._producers.add(producer)
+        producer.start(transactional_id, seconds)
+        return producer
+
+    def prepare(self, ledger: str, kinds: Iterable[str]) -> None:
+        """Create those of the topics that are missing, and refuse any that would lose data."""
+        existing = self.partitions()
+        for kind in kinds:
+            name = topics.topic(ledger, kind)
+            if name not in existing:
+                self._create(name, topics.SETTINGS[kind])
+            settings = self.settings(name)
+            topics.check(ledger, kind, len(self._brokers.leaders[name]), settings)
+
+    def settings(self, topic: str) -> dict[str, str]:
+        async def describe() -> dict[str, str]:
+            request = DescribeConfigsRequest([(_TOPIC_RESOURCE, topic, None)])
+            answer = await self._brokers.ask(self._leader(topic), request)
+            code, *_, entries = answer.resources[0]
+            _raise_for(code, topic)
+            return {name: value for name, value, *_ in entries}
+
+        return self._call(f"read the settings of {topic}", describe)
+
+    def _create(self, topic: str, settings: dict[str, str]) -> None:
+        async def create() -> None:
+            copies, safety = topics.replication(len(self._brokers.addresses))
+            new: Any = (topic, 1, copies, [], list((settings | safety).items()))
+            request = CreateTopicsRequest([new], timeout=5000, validate_only=False)
+            answer = await self._brokers.ask(self._brokers.controller, request)
+            _, code, message = answer.topic_errors[0]
+            if code != errors.TopicAlreadyExistsError.errno:
+                _raise_for(code, message or topic)
+
+        self._call(f"create the topic {topic}", create)
+
+    def _offset(self, topic: str, which: int) -> int:
+        request = OffsetRequest(-1, _READ_UNCOMMITTED, [(topic, [(0, which)])])
+        return int(self._call(f"read {topic}", lambda: self._ask_leader(topic, request))[3])
+
+    def _leader(self, topic: str) -> int:
+        if not self._brokers.leaders.get(topic):
+            raise errors.UnknownTopicOrPartitionError(topic)
+        return self._brokers.leaders[topic][0]
+
+    async def _ask_leader(self, topic: str, request: Any) -> Any:
+        """The answer for the topic's one partition."""
+        answer = await self._brokers.ask(self._leader(topic), request)
+        if not answer.topics:
+            _raise_for(answer.error_code, topic)
+        partition = answer.topics[0][1][0]
+        if partition[1] != errors.OffsetOutOfRangeError.errno:
+            _raise_for(partition[1], topic)
+        return partition
+
+    def _call(self, doing: str, attempt: Callable[[], Awaitable[T]], wait: float = 0) -> T:
+        return self._bridge.call(doing, self._retry(attempt, wait), DEADLINE_SECONDS + wait)
+
+    async def _retry(self, attempt: Callable[[], Awaitable[T]], wait: float) -> T:
+        """Outlast a change of leader. With no broker at all, fail at once."""
+        now = asyncio.get_running_loop().time
+        # Short of the deadline, so that the caller hears the cause and not only that time ran out.
+        last_try = now() + DEADLINE_SECONDS + wait - 2
+        try:
+            while True:
+                try:
+                    return await attempt()
+                except (errors.KafkaError, OSError) as error:
+                    if not getattr(error, "retriable", True) or now() > last_try:
+                        raise
+                await asyncio.sleep(0.05 if self._brokers.addresses else 0)
+                await self._brokers.refresh()
+        except NoBrokerError as error:
+            raise error.__cause__ or StoreError("No broker is known.") from None
+
+
+def _raise_for(code: int, about: str) -> None:
+    if code:
+        raise errors.for_code(code)(about)

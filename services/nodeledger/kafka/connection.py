@@ -1,0 +1,94 @@
+"""Where the brokers are, and how to prove who we are to them."""
+
+import re
+import ssl
+from typing import Any
+
+from msgspec import Struct
+
+from nodeledger.errors import InputError
+
+MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+
+_SERVER = re.compile(r"(?:\[(?P<ipv6>[0-9a-fA-F:.]+)\]|(?P<host>[\w.-]+))(?::(?P<port>\d{1,5}))?")
+
+
+class Connection(Struct, frozen=True):
+    """Each field but `servers` is a setting, such as NODELEDGER_KAFKA_CA_FILE for `ca_file`."""
+
+    servers: str
+    tls: bool = False
+    ca_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
+    key_password: str | None = None
+    sasl_mechanism: str | None = None
+    username: str | None = None
+    password: str | None = None
+
+    def __repr__(self) -> str:
+        return f"Connection({self.servers!r})"  # No password may reach a log.
+
+    def addresses(self) -> list[tuple[str, int]]:
+        return [_address(server) for server in self.servers.replace(",", " ").split() or [""]]
+
+    def security(self) -> dict[str, Any]:
+        """The arguments that every aiokafka client takes."""
+        context, sasl = self._ssl_context(), self._sasl()
+        protocol = ("SASL_" if sasl else "") + ("SSL" if context else "PLAINTEXT")
+        return {"security_protocol": protocol, "ssl_context": context, **sasl}
+
+    def _ssl_context(self) -> ssl.SSLContext | None:
+        if self.key_file and not self.cert_file:
+            raise InputError("NODELEDGER_KAFKA_KEY_FILE needs NODELEDGER_KAFKA_CERT_FILE too.")
+        if not (self.tls or self.ca_file or self.cert_file):
+            return None
+        try:
+            context = ssl.create_default_context(cafile=self.ca_file)
+        except OSError as error:
+            raise InputError(
+                f"Cannot load {self.ca_file}: {error}. "
+                "Set NODELEDGER_KAFKA_CA_FILE to a PEM file of certificates."
+            ) from None
+        if self.cert_file:
+            self._load_identity(context, self.cert_file)
+        return context
+
+    def _load_identity(self, context: ssl.SSLContext, cert_file: str) -> None:
+        try:
+            # With no password at all, OpenSSL would wait for one to be typed.
+            context.load_cert_chain(cert_file, self.key_file, self.key_password or "")
+        except OSError as error:
+            raise InputError(
+                f"Cannot load {cert_file} with the key in {self.key_file or cert_file}: {error}. "
+                "NODELEDGER_KAFKA_CERT_FILE and NODELEDGER_KAFKA_KEY_FILE name PEM files, and an "
+                "encrypted key needs NODELEDGER_KAFKA_KEY_PASSWORD."
+            ) from None
+
+    def _sasl(self) -> dict[str, str]:
+        if not (self.sasl_mechanism or self.username or self.password):
+            return {}
+        mechanism = (self.sasl_mechanism or "").upper()
+        if mechanism not in MECHANISMS:
+            raise InputError(
+                f"Set NODELEDGER_KAFKA_SASL_MECHANISM to one of {', '.join(MECHANISMS)}. "
+                f"It is {repr(self.sasl_mechanism) if mechanism else 'not set'}."
+            )
+        if not (self.username and self.password):
+            raise InputError("SASL needs NODELEDGER_KAFKA_USERNAME and NODELEDGER_KAFKA_PASSWORD.")
+        return {
+            "sasl_mechanism": mechanism,
+            "sasl_plain_username": self.username,
+            "sasl_plain_password": self.password,
+        }
+
+
+def _address(server: str) -> tuple[str, int]:
+    match = _SERVER.fullmatch(server)
+    port = int(match["port"] or 9092) if match else 0
+    if not match or not 0 < port < 65536:
+        raise InputError(
+            f"{server[:80]!r} is not a Kafka broker's address. Give --kafka HOST:PORT, with no "
+            "scheme before it, and with commas between several."
+        )
+    return match["ipv6"] or match["host"], port

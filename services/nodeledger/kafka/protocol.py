@@ -1,0 +1,92 @@
+"""All that the recorder, the projector and readers ask of Kafka. A simulator can stand in for it.
+
+Every topic has one partition. Every call ends within a deadline, and fails with a `StoreError`.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from nodeledger.errors import StoreError
+
+Headers = Sequence[tuple[str, bytes | None]]
+Outgoing = tuple[bytes | None, bytes | None]  # a key and a value; no value makes a tombstone
+
+
+class UnavailableError(StoreError):
+    """Kafka did not answer, or another writer took over. A write may or may not have landed."""
+
+
+class OutOfRangeError(UnavailableError):
+    """The topic has no such offset. It holds those from `start` up to `end`."""
+
+    def __init__(self, topic: str, offset: int, start: int, end: int) -> None:
+        super().__init__(f"{topic} has no offset {offset}: it runs from {start} to {end}.")
+        self.start, self.end = start, end
+
+
+class Message(NamedTuple):
+    """`time_ms` is the broker's time of arrival, or None where the producer chose the time."""
+
+    offset: int
+    time_ms: int | None
+    key: bytes | None
+    value: bytes | None
+    headers: Headers
+
+
+class Page(NamedTuple):
+    """Committed messages. Offsets have gaps, so read on from `next`, even if there are none.
+
+    The topic begins at `start`. Up to `stable` every transaction has ended, and the next
+    message to be written gets the offset `end`.
+    """
+
+    messages: list[Message]
+    next: int
+    start: int
+    stable: int
+    end: int
+
+
+class Writer(Protocol):
+    """One epoch of a transactional id. After any error it is spent: close it, and take another."""
+
+    def send(self, topic: str, messages: Sequence[Outgoing], headers: Headers = ()) -> int:
+        """Add messages to the open transaction, and give the offset of the last one."""
+
+    def commit(self) -> None:
+        """End the transaction. Its marker takes one offset in each topic that it wrote to."""
+
+    def close(self) -> None:
+        """Let go at once. An open transaction is left for the next epoch to abort."""
+
+
+class Topics(Protocol):
+    def fetch(self, topic: str, offset: int, wait: float = 0) -> Page:
+        """Read from an offset, waiting up to `wait` seconds for something to be there."""
+
+    def writer(self, transactional_id: str) -> Writer:
+        """Take a new epoch. That fences the former writer and ends its open transaction."""
+
+
+class Bookmark(NamedTuple):
+    """Everything before `offset` was dealt with, as of the ledger's `checkpoint`."""
+
+    offset: int
+    checkpoint: str
+
+
+class Claim(Protocol):
+    """One process's share in the group that chooses who works on a ledger.
+
+    It only keeps processes from fencing each other in turn. Safety rests on the fence alone.
+    """
+
+    def held(self) -> bool:
+        """Whether the ledger was ours when the group was last heard from."""
+
+    def bookmark(self) -> Bookmark:
+        """The bookmark that any holder saved last, or one at offset 0."""
+
+    def save(self, bookmark: Bookmark) -> None:
+        """Keep a bookmark. The group refuses it if the ledger is no longer ours."""

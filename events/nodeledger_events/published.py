@@ -7,7 +7,7 @@ from .reports import Position
 from .values import CpuList
 
 
-class Receipt(Struct, gc=False):
+class InboxReceipt(Struct, gc=False):
     """What came of an event that left no record: a duplicate, a heartbeat, an unchanged node."""
 
     source: str

@@ -74,6 +74,8 @@ public class Cluster {
   static void run(String[] arguments) throws Exception {
     YarnConfiguration conf = new YarnConfiguration();
     for (String setting : arguments) conf.set(setting.split("=")[0], setting.split("=", 2)[1]);
+    conf.setBoolean("hadoop.security.token.service.use_ip", false); // node names do not resolve
+    org.apache.hadoop.security.SecurityUtil.setConfiguration(conf);
     rm.init(conf);
     rm.start();
     Executors.newSingleThreadScheduledExecutor()

@@ -1,0 +1,74 @@
+"""What a set of ledgers holds, by property. Each fact is worked out when first asked for."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+
+from nodeledger.lifecycle.state import State
+
+from . import scalars
+from .catalogue import BUILT_IN, CATALOGUE, HOST_NAMES, Kind, canonical, kind_of
+from .values import cell, items, names_sent, values_of
+
+
+class Inventory:
+    def __init__(self, ledgers: Iterable[tuple[str, State]]) -> None:
+        self._nodes = [(name, node) for name, state in ledgers for node in state.nodes.values()]
+        self._counts: dict[str, Counter[scalars.Scalar]] = {}
+        self._folded: dict[str, set[str]] = {}
+        self._kinds: dict[str, Kind | None] = {}
+
+    @cached_property
+    def sent(self) -> set[str]:
+        return names_sent(node for _, node in self._nodes)
+
+    def knows(self, name: str) -> bool:
+        return canonical(name) in CATALOGUE or canonical(name) in self.sent
+
+    def is_present(self, name: str) -> bool:
+        """Whether the property is built in, or some node has a value for it."""
+        name = canonical(name)
+        return name in BUILT_IN or name in self.sent or bool(self.counts(name))
+
+    def counts(self, name: str) -> Counter[scalars.Scalar]:
+        """How many nodes have each value. Each item of a list counts as a value."""
+        name = canonical(name)
+        if name not in self._counts:
+            counts: Counter[scalars.Scalar] = Counter()
+            for ledger, node in self._nodes:
+                spread = values_of(ledger, node, name)
+                for item in {item for value, _ in spread for item in items(cell(value))}:
+                    counts[item] += 1
+            del counts[None]
+            self._counts[name] = counts
+        return self._counts[name]
+
+    def has_value(self, name: str, text: str) -> bool:
+        name = canonical(name)
+        if name not in self._folded:
+            folded = {scalars.fold(str(value)) for value in self.counts(name)}
+            short = set(map(scalars.short_name, folded)) if name in HOST_NAMES else set()
+            self._folded[name] = folded | short
+        return scalars.fold(text) in self._folded[name]
+
+    def kind(self, name: str) -> Kind | None:
+        """The catalogue's type, or else the one that the values present have."""
+        if name not in self._kinds:
+            self._kinds[name] = kind_of(name) or _kind(list(self.counts(name)))
+        return self._kinds[name]
+
+    def holder_of(self, text: str) -> str | None:
+        """A property that has this text as a value, for advice."""
+        names = ["node_state", "core_state", "state", "rack", *sorted(self.sent)]
+        return next((name for name in names if self.has_value(name, text)), None)
+
+
+def _kind(values: list[scalars.Scalar]) -> Kind | None:
+    if not values:
+        return None
+    if all(scalars.boolean(value) is not None for value in values):
+        return Kind.BOOLEAN
+    numbers = [scalars.number(value) for value in values]
+    if None in numbers:
+        return Kind.STRING
+    return Kind.INTEGER if all(isinstance(number, int) for number in numbers) else Kind.FLOAT

@@ -5,16 +5,23 @@ Each connector module offers a `Format`. It sees no ledger, clock or network, an
 """
 
 import codecs
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from itertools import islice
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 
 from nodeledger.errors import InputError
 from nodeledger_events import Amendment, NodeState, Observation, QueueSettings, Update
+from nodeledger_events.payloads import Properties
+from nodeledger_events.values import PropertyValue
+
+MAX_DOCUMENT_BYTES = 2**30
+
+T = TypeVar("T")
 
 
 class Document:
@@ -46,6 +53,14 @@ class Document:
             return msgspec.json.decode(self.text)
         except (msgspec.DecodeError, RecursionError) as error:
             raise self.error(f"{error}. Is it cut off? Save the whole output again.") from None
+
+    def convert(self, value: object, kind: type[T], what: str) -> T:
+        """Check a decoded part of this document. Numbers may be spelt as text."""
+        try:
+            return msgspec.convert(value, kind, strict=False)
+        except msgspec.ValidationError as error:
+            problem = f"{what} cannot be read: {str(error)[:300]}."
+            raise self.error(f"{problem} Save the whole output again, unedited.") from None
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.name}: {problem}")
@@ -80,13 +95,16 @@ class Listing:
     A scheduler fills `nodes`, an inventory `inventory`, and a history `outages`. `time` is the
     instant that the output itself states. `partial` says that it is known to leave something
     out, as one page of several does. `zone_used` says that a time in it had no zone. `notes`
-    are whole sentences for the user.
+    are whole sentences for the user. `actors` says who put a node in its state. The nodes in
+    `undersized` may be larger than they are shown, so they never shrink a known one.
     """
 
     nodes: dict[str, Observation] = field(default_factory=dict)
     queues: dict[str, QueueSettings] = field(default_factory=dict)
     inventory: dict[str, Update] = field(default_factory=dict)
     outages: list[Outage] = field(default_factory=list)
+    actors: dict[str, str] = field(default_factory=dict)
+    undersized: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
     time: datetime | None = None
     partial: bool = False
@@ -106,3 +124,15 @@ class Format(NamedTuple):
     recognises: Callable[[Document], bool]
     parse: Callable[[Sequence[Document], Context], Listing]
     role: Literal["scheduler", "inventory", "history"] = "scheduler"
+
+
+def some(names: Collection[str]) -> str:
+    """A few of the names, for a note."""
+    shown = [name[:80] for name in islice(names, 5)]
+    more = f" and {len(names) - len(shown):,} more" if len(names) > len(shown) else ""
+    return ", ".join(shown) + more
+
+
+def stated(**properties: PropertyValue | None) -> Properties:
+    """The properties that have a value. Nothing is invented for the rest."""
+    return {name: value for name, value in properties.items() if value not in (None, "", [])}

@@ -1,0 +1,1 @@
+"""CSV sheets as people save them: inventories, and lists of outages."""

@@ -1,0 +1,120 @@
+"""Reads `scontrol show node`, with one node to a paragraph or, with -o, to a line."""
+
+import re
+from datetime import datetime, tzinfo
+
+from nodeledger.connectors.listing import Document
+from nodeledger.connectors.slurm.model import SlurmNode, state_words
+
+START = re.compile(r"^[ \t]*NodeName=", re.MULTILINE)
+
+_PAIR = re.compile(r"\s(\w+)=(\S*)")
+_FREE_TEXT = re.compile(r"\s(?:Reason|Comment|Extra)=")
+_NEXT_KEY = (
+    r"\s(?:Comment|Extra|InstanceId|InstanceType|ReservationName|TLSCertLastRenewal|Topology)="
+)
+_ENDS_TEXT = re.compile(_NEXT_KEY)
+# A reason may hold anything, another stamp included. Its own stamp ends its first line.
+_STAMPED = re.compile(
+    rf"(.*?) \[([^\s\[\]]{{1,256}})@([^\[\]@]{{1,64}})\](?=[ \t]*$| {{8}}|{_NEXT_KEY})",
+    re.MULTILINE,
+)
+_NEEDED = ("State", "CPUTot", "RealMemory")
+_LAST_KEYS = ("AllocTRES", "CurrentWatts", "ExtSensorsTemp")
+
+
+def read(document: Document, text: str, zone: tzinfo) -> list[SlurmNode]:
+    records = START.split(text)[1:]
+    if records:
+        _check_end(document, records[0], records[-1])
+    return [_node(document, record, zone) for record in records]
+
+
+def _check_end(document: Document, first: str, last: str) -> None:
+    lacks_keys = any(f"{key}=" in first and f"{key}=" not in last for key in _LAST_KEYS)
+    _, in_reason, reason = last.rpartition("\n")[2].partition(" Reason=")
+    if lacks_keys or (in_reason and not _STAMPED.match(reason)):
+        name = "".join(last.split()[:1])[:80]
+        raise document.error(f"the list is cut off within node {name}. Save the whole output.")
+
+
+def _node(document: Document, record: str, zone: tzinfo) -> SlurmNode:
+    free = _FREE_TEXT.search(record)
+    fixed, tail = (record[: free.start()], record[free.start() :]) if free else (record, "")
+    fields = {key: value for key, value in _PAIR.findall(f" NodeName={fixed}") if value != "(null)"}
+    name = fields["NodeName"] if fields.get("NodeName") else "with no name"
+    if lacking := [key for key in ("NodeName", *_NEEDED) if not fields.get(key)]:
+        raise document.error(
+            f"node {name[:80]} has no {lacking[0]}=. "
+            "Give the whole output of `scontrol show node`, not slurm.conf or a part."
+        )
+
+    def number(key: str) -> int | None:
+        value = fields.get(key)
+        if value is not None and not (value.isdecimal() and len(value) < 15):
+            raise document.error(f"node {name[:80]} has {key}={value[:40]}, which is no number.")
+        return None if value is None else int(value)
+
+    reason, user, time, tail = _reason(tail, zone)
+    return SlurmNode(
+        name=name,
+        state=state_words(fields["State"]),
+        cpus=number("CPUTot") or 0,
+        effective_cpus=number("CPUEfctv"),
+        specialized_cpus=fields.get("CPUSpecList", ""),
+        alloc_cpus=number("CPUAlloc") or 0,
+        memory_mb=number("RealMemory") or 0,
+        alloc_memory_mb=number("AllocMem") or 0,
+        reason=reason,
+        user=user,
+        reason_time=time,
+        partitions=_items(fields.get("Partitions")),
+        features=_items(fields.get("AvailableFeatures", fields.get("Features"))),
+        active_features=_items(fields.get("ActiveFeatures")),
+        gres=fields.get("Gres", ""),
+        architecture=fields.get("Arch"),
+        sockets=number("Sockets"),
+        cores_per_socket=number("CoresPerSocket"),
+        threads_per_core=number("ThreadsPerCore"),
+        weight=number("Weight"),
+        comment=_comment(tail),
+        version=fields.get("Version"),
+    )
+
+
+def _items(text: str | None) -> list[str]:
+    return text.split(",") if text else []
+
+
+def _reason(tail: str, zone: tzinfo) -> tuple[str | None, str | None, datetime | None, str]:
+    """The reason, who gave it and when, and the text that follows it."""
+    if not tail.startswith("Reason=", 1):
+        return None, None, None, tail
+    tail = tail[1:].removeprefix("Reason=")
+    stamped = _STAMPED.match(tail)
+    first, user, time = stamped.groups() if stamped else ("", None, "")
+    more, rest = _until_next_key(tail[stamped.end() :] if stamped else tail)
+    lines = [line.strip() for line in (first, *re.split(r"\n| {8}", more))]
+    return "\n".join(filter(None, lines)) or None, user, _time(time, zone), rest
+
+
+def _until_next_key(text: str) -> tuple[str, str]:
+    end = key.start() if (key := _ENDS_TEXT.search(text)) else len(text)
+    # A blank line ends the node, and what follows is a prompt or another command's output.
+    return text[:end].partition("\n\n")[0], text[end:]
+
+
+def _comment(tail: str) -> str | None:
+    if not tail.startswith("Comment=", 1):
+        return None
+    comment = _until_next_key(tail[1:].removeprefix("Comment="))[0].strip()
+    return None if comment == "(null)" else comment
+
+
+def _time(text: str, zone: tzinfo) -> datetime | None:
+    """None where SLURM_TIME_FORMAT has changed the spelling, which may then lack the year."""
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    return time if time.tzinfo else time.replace(tzinfo=zone)

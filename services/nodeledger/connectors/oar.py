@@ -1,0 +1,290 @@
+"""OAR: `oarnodes -J` and `-Y`, OAR 3's list, and pages of either version's REST API.
+
+OAR has a row for each core, and both state and properties belong to the row. A host's rows
+become one observation.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from msgspec import UNSET
+
+from nodeledger import cpulist, hostlist
+from nodeledger.connectors.listing import Context, Document, Format, Listing
+from nodeledger_events import AllocationRequest, NodeState, Observation
+from nodeledger_events.payloads import Properties
+from nodeledger_events.values import MAX_CORES, PropertyValue
+
+Row = dict[str, Any]
+
+# A host takes the first of these that any of its cores has.
+_STATES = {
+    "Alive": NodeState.RUNNING,
+    "Suspected": NodeState.UNHEALTHY,
+    "Absent": NodeState.SHUTDOWN,
+    "Dead": NodeState.LOST,
+}
+# These belong to cores even where all of a host's cores agree.
+_OF_CORES = {"resource_id", "core", "cpu", "cpuset", "gpu", "gpudevice"}
+_NOT_PROPERTIES = {"network_address", "state", "state_num", "jobs", "links", "api_timestamp"}
+_MAX_DEPTH = 10
+
+_ADDRESS = re.compile(r"""\bnetwork_address["']?\s*:""")
+_STATE = re.compile(r"""\bstate["']?\s*:\s*["']?(?:Alive|Absent|Suspected|Dead)\b""")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_DIGITS = re.compile(r"[0-9]{1,18}")
+_HOW = "Save the output of `oarnodes -J`, or of the REST API's /resources/details."
+
+
+def recognises(document: Document) -> bool:
+    head = document.head
+    return bool(_ADDRESS.search(head) and _STATE.search(head)) and '"specversion"' not in head
+
+
+def parse(documents: Sequence[Document], context: Context) -> Listing:
+    listing = Listing()
+    hosts: dict[str, dict[int, Row]] = {}
+    total, shows_jobs = 0, False
+    for document in documents:
+        content = _yaml(document) if document.json is None else document.json
+        if isinstance(content, dict) and "items" in content:
+            total = max(total, _integer(content.get("total")) or 0)
+            listing.time = max(filter(None, (listing.time, _time(content))), default=None)
+            content = content["items"]
+        for row in _rows(document, content):
+            hosts.setdefault(row["network_address"].lower(), {})[row["resource_id"]] = row
+            shows_jobs |= "jobs" in row or isinstance(content, dict)
+    _note_pages(listing, sum(map(len, hosts.values())), total)
+    _observe_hosts(listing, hosts, listing.time or context.now)
+    if listing.nodes and not shows_jobs:
+        listing.notes.append(
+            "This output of OAR's does not show jobs, so no core is recorded as busy. "
+            "OAR 2's `oarnodes -J` shows them."
+        )
+    return listing
+
+
+def _note_pages(listing: Listing, rows: int, total: int) -> None:
+    if rows < total:
+        listing.partial = True
+        listing.notes.append(
+            f"These pages hold {rows:,} of OAR's {total:,} resources. "
+            "Give all the pages in one run, since a page may end in the middle of a host."
+        )
+
+
+def _observe_hosts(listing: Listing, hosts: dict[str, dict[int, Row]], now: datetime) -> None:
+    skipped = len(hosts.pop("", ()))
+    split = []
+    for key in sorted(hosts, key=hostlist.natural_key):
+        rows = list(hosts[key].values())
+        cores = [row for row in rows if row.get("type", "default") == "default"] or rows
+        skipped += len(rows) - len(cores)
+        cores.sort(key=_rank)
+        name = cores[0]["network_address"]
+        listing.nodes[name] = _observation(cores, now)
+        if len(cores) < (_integer(cores[0].get("core_count")) or 0):
+            split.append(name)
+    if skipped:
+        listing.notes.append(
+            f"Resources that are not cores, such as disks and VLANs, were left out: {skipped:,}."
+        )
+    if split:
+        listing.notes.append(
+            f"Fewer cores are listed than core_count says for {hostlist.fold(split)[:200]}."
+        )
+
+
+def _time(page: Row) -> datetime | None:
+    seconds = _integer(page.get("api_timestamp"))
+    return datetime.fromtimestamp(seconds, UTC) if seconds and 0 < seconds < 2**33 else None
+
+
+def _rows(document: Document, content: Any) -> Iterator[Row]:
+    """The rows of a list, of a map by id, or of a map by host of such maps."""
+    if isinstance(content, dict) and "network_address" in content:
+        content = [content]
+    if isinstance(content, list):
+        for position, row in enumerate(content, 1):
+            yield _checked(document, f"item {position}", row, None)
+    elif isinstance(content, dict):
+        for key, value in content.items():
+            is_host = isinstance(value, dict) and value and all(map(str.isdigit, value))
+            for number, row in value.items() if is_host else [(key, value)]:
+                yield _checked(document, f"resource {number[:40]!r}", row, number)
+    elif content is not None:
+        raise document.error(f"this is not a list of OAR's resources. {_HOW}")
+
+
+def _checked(document: Document, place: str, given: object, key: str | None) -> Row:
+    if not isinstance(given, dict) or "network_address" not in given:
+        raise document.error(f"{place} has no network_address. {_HOW}")
+    row: Row = dict(given)
+    row["resource_id"] = _integer(row.get("resource_id", row.pop("id", key)))
+    if row["resource_id"] is None:
+        raise document.error(f"{place} has no resource_id that is a number. {_HOW}")
+    address = row["network_address"]
+    if not isinstance(address, str | None):
+        raise document.error(f"the network_address of {place} is not text. {_HOW}")
+    row["network_address"] = (address or "").strip()
+    state = str(row.get("state"))
+    row["state"] = state.removesuffix(" (standby)").capitalize()
+    if row["state"] not in _STATES:
+        raise document.error(
+            f"{place} has the state {state[:40]!r}, and OAR's are {', '.join(_STATES)}. {_HOW}"
+        )
+    return row
+
+
+def _rank(row: Row) -> tuple[int, int]:
+    """With hyperthreads a cpuset is a list, such as 0,16."""
+    first = _DIGITS.search(str(row.get("cpuset")))
+    return int(first[0]) if first else 0, row["resource_id"]
+
+
+def _observation(rows: list[Row], now: datetime) -> Observation:
+    if len(rows) > MAX_CORES:
+        # The recorder refuses this by name, and needs none of the details to do so.
+        return Observation(node_state=NodeState.NEW, cores=len(rows))
+    words = {row["state"] for row in rows}
+    word = next(word for word in _STATES if word in words)
+    leading = [row for row in rows if row["state"] == word]
+    drain = all(map(_is_draining, leading))
+    standby = word == "Absent" and any(_wakes(row, now) for row in leading)
+    # OAR's own word for each core that is out of step with its host.
+    apart = [
+        row["state"] if row["state"] != word or (_is_draining(row) and not drain) else None
+        for row in rows
+    ]
+    properties, core_properties = _properties(rows, apart)
+    comment = next((str(row["comment"]) for row in leading if row.get("comment")), None)
+    memory_mb = _integer(rows[0].get("memnode", rows[0].get("memory_size")))
+    rack = properties.get("rack")
+    return Observation(
+        node_state=_STATES[word],
+        native_state=f"{word} (standby)" if standby else word,
+        reason=comment if word != "Alive" or drain else None,
+        health_report=(comment or _suspicion(leading)) if word == "Suspected" else None,
+        cores=len(rows),
+        memory_mb=UNSET if memory_mb is None or memory_mb < 0 else memory_mb,
+        rack=UNSET if rack in (None, "") else str(rack),
+        drain=drain or None,
+        standby=standby,
+        disabled=cpulist.to_list(sum(1 << core for core, own in enumerate(apart) if own)),
+        allocations=_allocations(rows),
+        properties=properties,
+        core_properties=core_properties,
+    )
+
+
+def _is_draining(row: Row) -> bool:
+    return str(row.get("drain")).upper() == "YES"
+
+
+def _wakes(row: Row, now: datetime) -> bool:
+    return (_integer(row.get("available_upto")) or 0) >= now.timestamp()
+
+
+def _suspicion(rows: list[Row]) -> str:
+    by_finaud = any(row.get("finaud_decision") == "YES" for row in rows)
+    return "Suspected by finaud, OAR's node checker" if by_finaud else "Suspected by OAR"
+
+
+def _allocations(rows: list[Row]) -> list[AllocationRequest]:
+    masks: dict[str, int] = {}
+    for core, row in enumerate(rows):
+        for job in _jobs(row.get("jobs")):
+            masks[job] = masks.get(job, 0) | 1 << core
+    return [AllocationRequest(job=job, cores=cpulist.to_list(masks[job])) for job in sorted(masks)]
+
+
+def _jobs(jobs: Any) -> list[str]:
+    if not jobs:
+        return []
+    if isinstance(jobs, list):
+        return [str(job.get("id") if isinstance(job, dict) else job) for job in jobs]
+    return str(jobs).replace(",", " ").split()
+
+
+def _properties(
+    rows: list[Row], apart: list[str | None]
+) -> tuple[Properties, dict[str, Properties]]:
+    """What all of a host's rows agree on is the node's. The rest is by cpu list."""
+    names = sorted(set().union(*rows) - _NOT_PROPERTIES)
+    columns = {name: [row.get(name) for row in rows] for name in names} | {"oar_state": apart}
+    of_node: Properties = {}
+    of_cores: dict[str, Properties] = {}
+    for name, values in columns.items():
+        masks = _masks(values)
+        for value, mask in masks.items():
+            if value is not None and len(masks) == 1 and name not in _OF_CORES:
+                of_node[name] = value
+            elif value is not None:
+                of_cores.setdefault(cpulist.to_list(mask), {})[name] = value
+    if of_node.get("host") in (rows[0]["network_address"], ""):
+        del of_node["host"]
+    return of_node, of_cores
+
+
+def _masks(values: list[Any]) -> dict[PropertyValue | None, int]:
+    if values.count(values[0]) == len(values):
+        return {_value(values[0]): (1 << len(values)) - 1}
+    masks: dict[PropertyValue | None, int] = {}
+    for core, value in enumerate(map(_value, values)):
+        masks[value] = masks.get(value, 0) | 1 << core
+    return masks
+
+
+def _value(value: Any) -> PropertyValue | None:
+    """Perl prints a number with or without quotes by how it was last used, so both are one."""
+    if isinstance(value, str):
+        return int(value) if _INTEGER.fullmatch(value) else value
+    return value if isinstance(value, int | float) else None
+
+
+def _integer(value: Any) -> int | None:
+    number = _value(value)
+    return number if isinstance(number, int) else None
+
+
+def _yaml(document: Document) -> Any:
+    """Reads YAML with every value as text, or null.
+
+    A loader would make booleans of YES and NO, and takes several times as long on a large dump.
+    """
+    import yaml  # slow to import, and most runs read JSON
+
+    stack: list[list[Any]] = [[]]
+    try:
+        for event in yaml.parse(document.text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+            if isinstance(event, yaml.ScalarEvent):
+                is_null = not event.style and event.value in ("~", "null", "")
+                stack[-1].append(None if is_null else event.value)
+            elif isinstance(event, yaml.CollectionStartEvent) and len(stack) <= _MAX_DEPTH:
+                stack.append([])
+            elif isinstance(event, yaml.CollectionEndEvent):
+                items = stack.pop()
+                is_map = isinstance(event, yaml.MappingEndEvent)
+                pairs = zip(map(str, items[::2]), items[1::2], strict=True)
+                stack[-1].append(dict(pairs) if is_map else items)
+            elif isinstance(event, yaml.NodeEvent):
+                line = event.start_mark.line + 1 if event.start_mark else 1
+                raise document.error(
+                    f"line {line} has an alias, or is past the limit of {_MAX_DEPTH} levels. {_HOW}"
+                )
+    except yaml.YAMLError as error:
+        problem = " ".join(str(error).split())
+        raise document.error(f"this is not YAML: {problem}. {_HOW}") from None
+    if len(stack[0]) > 1:
+        raise document.error("this holds several YAML documents. Give each in a file of its own.")
+    return stack[0][0] if stack[0] else None
+
+
+FORMAT = Format(
+    "oar",
+    "OAR's `oarnodes -J` or `-Y`, or pages of its REST API's /resources/details",
+    recognises,
+    parse,
+)

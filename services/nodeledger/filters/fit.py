@@ -1,0 +1,196 @@
+"""Whether a request fits the Idle cores of a ledger, and on which."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from nodeledger import cpulist
+from nodeledger.errors import InputError
+from nodeledger.hostlist import natural_key
+from nodeledger.lifecycle.state import IDLE, union
+
+from . import scalars
+from .explain import why_empty
+from .index import Index
+from .inventory import Inventory
+from .placement import Choice, Cores, Demand, Part, Undecided, place, size
+from .request import Count, Group, Level, parse_request
+from .values import cell, items, values_of
+
+# Two nodes never share one of these, even where each numbers its own from 0.
+_INSIDE_A_NODE = ("cpu", "gpu", "gpudevice", "core", "resource_id")
+# Where OAR's ids for cores were not sent, each core is its own.
+_CORE_IDS = ("core", "resource_id")
+
+
+class Shortfall(Struct, frozen=True):
+    """The level that falls short, in a group counted from 1."""
+
+    group: int
+    level: str
+    wanted: int
+    available: int
+
+
+class Verdict(NamedTuple):
+    """`fits` is None when undecided. `groups` has the cores of each group of the request."""
+
+    fits: bool | None
+    groups: list[Cores]
+    reason: str | None = None
+    shortfall: Shortfall | None = None
+
+
+class _Short(NamedTuple):
+    depth: int
+    wanted: int
+    available: int
+
+
+def fit(index: Index, request: str, where: str | None = None) -> Verdict:
+    """`where` is a resolved filter that applies to every group, as `oarsub -p` does."""
+    groups = parse_request(request, Inventory([(index.ledger, index.state)]))
+    trees = []
+    for number, group in enumerate(groups, 1):
+        resolved = " AND ".join(f"({part})" for part in (group.where, where) if part) or "true"
+        builder = _Builder(index, group.levels)
+        tree = builder.tree(index.match(resolved))
+        if isinstance(tree, _Short):
+            hint = builder.why_none(resolved) if not tree.available else ""
+            return _falls_short(number, len(groups), group, tree, hint)
+        trees.append(tree)
+    try:
+        placed = place(trees)
+    except Undecided:
+        reason = (
+            "Each group fits alone, and the search for room for all of them reached its limit. "
+            "Give the groups filters that keep them apart, or ask for each in turn."
+        )
+        return Verdict(None, [], reason)
+    if placed is None:
+        return Verdict(False, [], "Each group fits alone, but together they need the same cores.")
+    return Verdict(True, placed)
+
+
+def _falls_short(number: int, groups: int, group: Group, short: _Short, hint: str) -> Verdict:
+    levels = group.levels
+    level, below = levels[short.depth], levels[short.depth + 1 :]
+    inside = f"in the best {levels[short.depth - 1].written}, " if short.depth else ""
+    path = "".join(f"/{each.written}={each.wanted}" for each in below)
+    able = f"can give {path}" if below else "idle" if level.name in _CORE_IDS else "wholly idle"
+    verb = "" if below else "is " if short.available == 1 else "are "
+    reason = (
+        f"{f'In group {number}, ' * (groups > 1)}/{level.written}={level.wanted} falls short by "
+        f"{short.wanted - short.available:,}: {inside}{short.available:,} {verb}{able}. {hint}"
+    )
+    shortfall = Shortfall(number, level.written, short.wanted, short.available)
+    return Verdict(False, [], reason.strip(), shortfall)
+
+
+class _Builder:
+    """Sorts the cores that match a group's filter into its tree of choices."""
+
+    def __init__(self, index: Index, levels: list[Level]) -> None:
+        self._index = index
+        self._nodes = index.state.nodes
+        self._levels = levels
+        self._units: dict[tuple[str, str], dict[Hashable, int] | None] = {}
+        self._matched = False
+        self._lacking: str | None = None
+
+    def tree(self, matching: Cores) -> Part | _Short:
+        cores = {key: matching[key] for key in sorted(matching, key=natural_key) if matching[key]}
+        self._matched = bool(cores)
+        for level in self._levels:
+            valued = ((key, mask & self._valued(level.name, key)) for key, mask in cores.items())
+            cores = {key: mask for key, mask in valued if mask}
+            if not cores:
+                self._lacking = level.written
+                return _Short(self._levels.index(level), _need(level.wanted, 0, 0), 0)
+        return self._part(cores, 0)
+
+    def why_none(self, resolved: str) -> str:
+        if not self._matched:
+            return " ".join(["No core matches.", *why_empty(resolved, [self._index])])
+        if self._lacking:
+            by_count = " Where only a count is known, ask for {gpu_count>=1}/host=1."
+            advice = by_count if self._lacking == "gpu" else ""
+            return f"No matching core has a value for {self._lacking}.{advice}"
+        return ""
+
+    def _part(self, cores: Cores, depth: int) -> Part | _Short:
+        if depth == len(self._levels):
+            idle = self._idle(cores)
+            return Demand(cores, size(cores)) if idle == cores else _Short(depth, 1, 0)
+        level, is_last = self._levels[depth], depth + 1 == len(self._levels)
+        greedy = level.wanted == "BEST"
+        if is_last and all(self._units_of(level.name, key) is None for key in cores):
+            idle = self._idle(cores)
+            need = _need(level.wanted, size(cores), size(idle))
+            enough = size(idle) >= need
+            return Demand(idle, need, greedy) if enough else _Short(depth, need, size(idle))
+        parts = [self._part(unit, depth + 1) for unit in self._split(level.name, cores)]
+        options = [part for part in parts if not isinstance(part, _Short)]
+        need = _need(level.wanted, len(parts), len(options))
+        if len(options) >= need:
+            return Choice(options, need, greedy)
+        if options or is_last:
+            return _Short(depth, need, len(options))
+        shorts = (part for part in parts if isinstance(part, _Short))
+        return min(shorts, key=lambda short: (short.depth, short.wanted - short.available))
+
+    def _idle(self, cores: Cores) -> Cores:
+        nodes = self._nodes
+        return {key: idle for key, mask in cores.items() if (idle := mask & nodes[key].masks[IDLE])}
+
+    def _valued(self, name: str, key: str) -> int:
+        units = self._units_of(name, key)
+        return -1 if units is None else union(units.values())
+
+    def _split(self, name: str, cores: Cores) -> list[Cores]:
+        found: dict[Hashable, Cores] = {}
+        for key, mask in cores.items():
+            units = self._units_of(name, key)
+            if units is None:
+                units = {(key, None, core): 1 << core for core in cpulist.numbers(mask)}
+            for unit, own in units.items():
+                if own & mask:
+                    found.setdefault(unit, {})[key] = own & mask
+        return list(found.values())
+
+    def _units_of(self, name: str, key: str) -> dict[Hashable, int] | None:
+        """The node's cores for each value of a level. None says that each core is a unit."""
+        if (name, key) not in self._units:
+            self._units[name, key] = self._read_units(name, key)
+        return self._units[name, key]
+
+    def _read_units(self, name: str, key: str) -> dict[Hashable, int] | None:
+        node = self._nodes[key]
+        spread = values_of(self._index.ledger, node, name)
+        if name in _CORE_IDS and (len(spread) == node.cores or spread[0] == (None, node.all_cores)):
+            return None
+        units: dict[Hashable, int] = {}
+        for value, mask in spread:
+            first, *more = items(cell(value)) or (None,)
+            if more:
+                raise InputError(
+                    f"{name} cannot be a level, since {node.id} has several at once. "
+                    f"Choose one in a filter: {{{name}={str(first)[:80]!r}}}/host=1.",
+                    "invalid_request",
+                )
+            unit = scalars.fold(first) if isinstance(first, str) else first
+            if unit is not None:
+                place = (key, unit) if name in _INSIDE_A_NODE else unit
+                units[place] = units.get(place, 0) | mask
+        if name == "gpu":
+            has_gpu = values_of(self._index.ledger, node, "has_gpu")
+            real = union(mask for word, mask in has_gpu if word == "YES")
+            return {unit: mask & real for unit, mask in units.items()}
+        return units
+
+
+def _need(wanted: Count, known: int, available: int) -> int:
+    if isinstance(wanted, int):
+        return wanted
+    return max(1, {"ALL": known, "BEST": 1, "BESTHALF": available // 2}[wanted])

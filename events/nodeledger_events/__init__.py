@@ -69,15 +69,20 @@ from .payloads import (
     Update,
     ViewDefinition,
 )
-from .records import Counts, Record, RecordData, Refusal, Result
+from .published import InboxReceipt, ViewMember
+from .records import Counts, Receipt, Record, RecordData, Refusal, Result
 from .reports import (
     AllocationReport,
     CoreCounts,
+    CoreList,
     CoreLists,
+    CoreReport,
     DrainReport,
     FaultReport,
+    NodeList,
     NodeReport,
     QueueCapacity,
+    QueueList,
     ReservationReport,
 )
 from .values import CoreState, NodeState, QueueState, Resource
@@ -91,8 +96,10 @@ __all__ = [
     "AttributeChange",
     "Change",
     "CoreCounts",
+    "CoreList",
     "CoreLists",
     "CorePropertiesChange",
+    "CoreReport",
     "CoreSet",
     "CoreState",
     "CoresAllocated",
@@ -113,6 +120,7 @@ __all__ = [
     "FaultChange",
     "FaultKey",
     "FaultReport",
+    "InboxReceipt",
     "InvalidEventError",
     "Job",
     "NodeAmended",
@@ -123,6 +131,7 @@ __all__ = [
     "NodeFaultClosed",
     "NodeFaultOpened",
     "NodeHeartbeat",
+    "NodeList",
     "NodeLost",
     "NodeObserved",
     "NodeRebooted",
@@ -142,10 +151,12 @@ __all__ = [
     "QueueCapacity",
     "QueueChange",
     "QueueConfigured",
+    "QueueList",
     "QueueSettings",
     "QueueStarted",
     "QueueState",
     "QueueStopped",
+    "Receipt",
     "Record",
     "RecordData",
     "Refusal",
@@ -163,5 +174,6 @@ __all__ = [
     "ViewDefined",
     "ViewDefinition",
     "ViewDropped",
+    "ViewMember",
     "decode_event",
 ]

@@ -20,16 +20,25 @@ class InvalidEventError(ValueError):
 
 def decode_event(raw: bytes) -> Event:
     """Decode and check one event. Extensions are checked too, but left out of the result."""
+    return read_event(raw)[0]
+
+
+def read_event(raw: bytes) -> tuple[Event, bytes]:
+    """The event, and its JSON on one line, with its extensions."""
     try:
-        event: Event = _decoder.decode(raw)
+        return _decoder.decode(raw), msgspec.json.format(raw, indent=-1)
     except (ValueError, RecursionError):
-        return _decode_with_care(raw)
-    return event
+        fields = _decode_object(raw)
+    return _convert(dict(fields)), msgspec.json.encode(fields)
 
 
-def _decode_with_care(raw: bytes) -> Event:
-    fields = _decode_object(raw)
-    for name in fields.keys() - _ATTRIBUTES:
+def extensions_of(fields: dict[str, Any]) -> dict[str, Any]:
+    """The attributes of an event that are none of ours."""
+    return {name: value for name, value in fields.items() if name not in _ATTRIBUTES}
+
+
+def _convert(fields: dict[str, Any]) -> Event:
+    for name in extensions_of(fields):
         _check_extension(name, fields.pop(name))
     if fields.get("data", ...) is None:
         del fields["data"]

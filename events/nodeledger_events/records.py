@@ -27,6 +27,9 @@ RefusalCode = Literal[
 ]
 About = Literal["node", "queue", "view", "source", "past"]
 
+# Ends the message of each refusal whose event had an id: sent again, it stays refused.
+NEW_ID_ADVICE = " To try again, send it with a new id."
+
 
 class Refusal(Struct, frozen=True, gc=False):
     """Why an event changed nothing."""
@@ -38,9 +41,9 @@ class Refusal(Struct, frozen=True, gc=False):
 class RecordData(Struct, Generic[E], gc=False, omit_defaults=True):
     """The event as it was sent, and what came of it.
 
-    `about` says what the subject is, and so whose clock moves; an amendment is about the past,
-    and moves none. `words` has the matters that the event spoke on, which older events may not
-    undo. Bytes that were no JSON object have a null `event`, and their start in `raw`.
+    `about` says what the subject is, and so whose clock moves; a source and the past (an
+    amendment) have none. `words` has the matters that the event spoke on, which older events may
+    not undo. Bytes that were no JSON object have a null `event`, and their start in `raw`.
     """
 
     event: E
@@ -94,3 +97,22 @@ class Counts(Struct):
     refused: int = 0
     duplicate: int = 0
     late: int = 0
+
+    def add(self, result: Result) -> None:
+        if result.outcome == "accepted":
+            self.accepted += 1
+            self.late += result.late
+        elif result.outcome == "refused":
+            self.refused += 1
+        else:
+            self.duplicate += 1
+
+
+class Receipt(Counts):
+    """The counts, and a result for each event in order.
+
+    Where nothing was `written`, they say what would have come of the events.
+    """
+
+    written: bool = True
+    results: list[Result] = []

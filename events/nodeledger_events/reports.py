@@ -2,7 +2,7 @@
 
 from msgspec import UNSET, Struct, UnsetType
 
-from .values import CpuList, NodeState, PropertyValue, QueueState, Resource, Time
+from .values import CoreState, CpuList, NodeState, PropertyValue, QueueState, Resource, Time
 
 Position = dict[str, int]
 
@@ -67,7 +67,7 @@ class NodeReport(Struct, gc=False, kw_only=True):
 
     `since`, `reason`, `actor` and `sequence` are those of the last change of state. `drain` is
     the order that counts: the one with the earliest deadline, or else the oldest. `position` is
-    given where a report stands alone.
+    given where a report stands alone, and `columns` where properties were asked for by name.
     """
 
     node_id: str
@@ -99,7 +99,35 @@ class NodeReport(Struct, gc=False, kw_only=True):
     disabled_cores: CpuList
     core_numbers_known: bool
     matching_cores: CpuList | UnsetType = UNSET
+    columns: dict[str, PropertyValue | None] | UnsetType = UNSET
     position: Position | UnsetType = UNSET
+
+
+class NodeList(Struct, kw_only=True, omit_defaults=True):
+    """Reports in natural order of id. `notes` explain a list that is empty."""
+
+    nodes: list[NodeReport]
+    position: Position
+    notes: list[str] = []
+
+
+class CoreReport(Struct, gc=False):
+    """One core. `state_value` is HPC Pack's number, and `properties` are the core's own."""
+
+    node_id: str
+    ledger: str
+    core: int
+    state: CoreState
+    state_value: int
+    job: str | None
+    properties: dict[str, PropertyValue]
+
+
+class CoreList(Struct, kw_only=True, omit_defaults=True):
+    counts: CoreCounts
+    cores: list[CoreReport]
+    position: Position
+    notes: list[str] = []
 
 
 class QueueCapacity(Struct, gc=False, kw_only=True):
@@ -123,4 +151,9 @@ class QueueCapacity(Struct, gc=False, kw_only=True):
     scheduler_type: str
     where: str | None
     cores: CoreCounts
+    position: Position
+
+
+class QueueList(Struct):
+    queues: list[QueueCapacity]
     position: Position

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from nodeledger_events import Receipt
+
 
 class NodeledgerError(Exception):
     """The base of every error that nodeledger raises on purpose. `code` is for programs."""
@@ -25,6 +27,14 @@ class NotFoundError(InputError):
     """No node, queue, view or ledger has that name."""
 
     code = "not_found"
+
+
+class RefusedError(NodeledgerError):
+    """An event was refused, or was late in a batch that is all or nothing."""
+
+    def __init__(self, message: str, code: str, receipt: Receipt) -> None:
+        super().__init__(message, code)
+        self.receipt = receipt
 
 
 class StoreError(NodeledgerError):

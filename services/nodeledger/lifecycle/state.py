@@ -98,6 +98,7 @@ class Node(Struct, gc=False, array_like=True):
     sightings: dict[str, Sighting] = {}  # by source
     words: dict[str, datetime] = {}  # the newest word on each matter
     amended: bool = False
+    absent: bool = False  # removed, or not yet declared
 
     @property
     def all_cores(self) -> int:
@@ -126,6 +127,18 @@ class Node(Struct, gc=False, array_like=True):
     @property
     def containers(self) -> int:
         return sum(allocation.containers for allocation in self.allocations.values())
+
+    @property
+    def drain(self) -> Drain | None:
+        """The order that counts: the one with the earliest deadline, or else the oldest."""
+        return min(self.drains.values(), key=urgency, default=None)
+
+    def as_inventory(self) -> "Node":
+        """A NEW node of the same size and description."""
+        node = Node(self.id, cores=self.cores, memory_mb=self.memory_mb, rack=self.rack)
+        node.http_address, node.masks[OFFLINE] = self.http_address, self.all_cores
+        node.properties, node.core_properties = self.properties, self.core_properties
+        return node
 
     def copy(self) -> "Node":
         """A node that evolves apart from this one."""
@@ -177,8 +190,24 @@ class State(Struct):
     queues: dict[str, Queue] = field(default_factory=lambda: {DEFAULT_QUEUE: Queue(DEFAULT_QUEUE)})
     views: dict[str, View] = {}
     sources: dict[str, Source] = {}
-    clocks: dict[str, datetime] = {}  # of all but nodes, by "queue/name" and the like
+    clocks: dict[str, datetime] = {}  # by "queue/name" and "view/name"
     latest: datetime = NEVER  # the time of the newest record in this state
+
+
+class Amendment(Struct, frozen=True, gc=False, array_like=True):
+    """A corrected interval. Amendments grow with history, so they are indexed, not in `State`."""
+
+    key: str
+    sequence: int
+    start: datetime
+    end: datetime
+    state: NodeState
+    reason: str | None
+    actor: str | None
+
+
+def urgency(order: Drain) -> tuple[bool, datetime]:
+    return order.deadline is None, order.deadline or order.since
 
 
 def union(masks: Iterable[int]) -> int:

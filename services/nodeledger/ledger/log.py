@@ -1,0 +1,160 @@
+"""The append-only log: records' exact bytes, kept in compressed blocks."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from functools import lru_cache
+from math import inf
+from pathlib import Path
+
+import zstandard
+
+from nodeledger.errors import DamageError
+from nodeledger.ledger import chain
+from nodeledger.ledger.database import Database
+from nodeledger.lifecycle.evolve import Stored
+
+BLOCK_RECORDS = 256
+BLOCK_BYTES = 1024 * 1024
+_MERGE_EVERY = BLOCK_RECORDS // 2
+
+_FIND_BLOCKS = """
+    SELECT first, last FROM blocks INDEXED BY blocks_by_time
+    WHERE last > ? AND max_time >= ? AND min_time <= ? ORDER BY last LIMIT ?
+"""
+_LAST_BLOCKS = """
+    SELECT first, min_time, max_time, length(lines) FROM blocks WHERE last > ?1 AND first > ?1
+"""
+_COUNT_RECORDS = """
+    SELECT total(min(last, ?2) - max(first, ?1) + 1) FROM blocks INDEXED BY blocks_by_time
+    WHERE last BETWEEN ?1 AND ?3 AND first <= ?2
+"""
+
+
+class Log:
+    """Sequences start at 1. A read holds no lock between blocks, so it never stalls a writer."""
+
+    def __init__(self, path: Path, *, create: bool = False) -> None:
+        self.path = path
+        self.database = Database(path, create=create)
+        self._compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
+        self._cached_block = lru_cache(maxsize=32)(self._split_block)
+
+    def head(self) -> int:
+        """The sequence of the last record, or 0."""
+        return self.database.value("SELECT max(last) FROM blocks") or 0
+
+    def hash_at(self, sequence: int) -> str:
+        """The hash that the record after this one holds in `previous`."""
+        return chain.digest(self.line(sequence)) if sequence else chain.START
+
+    def line(self, sequence: int) -> bytes:
+        span = self.database.query(_FIND_BLOCKS, sequence - 1, -inf, inf, 1)
+        if not span or span[0][0] > sequence:
+            raise self._damaged(sequence, sequence, "is missing")
+        first, last = span[0]
+        return self._cached_block(first, last)[sequence - int(first)]
+
+    def record(self, sequence: int) -> Stored:
+        return self._decode([self.line(sequence)], sequence)[0]
+
+    def lines(self, after: int = 0, upto: int | None = None) -> Iterator[bytes]:
+        """The records' exact bytes, without their newlines."""
+        for _, lines in self._runs(after, upto, None, None):
+            yield from lines
+
+    def records(
+        self,
+        after: int = 0,
+        upto: int | None = None,
+        start: datetime | None = None,
+        end: datetime | None = None,
+    ) -> Iterator[Stored]:
+        """In sequence order. With `start` or `end`, only those with start <= time <= end."""
+        for first, lines in self._runs(after, upto, start, end):
+            records = self._decode(lines, first)
+            if start is not None:
+                records = [record for record in records if record.time >= start]
+            if end is not None:
+                records = [record for record in records if record.time <= end]
+            yield from records
+
+    def _runs(
+        self, after: int, upto: int | None, start: datetime | None, end: datetime | None
+    ) -> Iterator[tuple[int, list[bytes]]]:
+        """The lines of each block that may hold such records, with the first one's sequence."""
+        upto = self.head() if upto is None else min(upto, self.head())
+        times = (start.timestamp() if start else -inf, end.timestamp() if end else inf)
+        while after < upto and (spans := self.database.query(_FIND_BLOCKS, after, *times, 64)):
+            for first, last in spans:
+                self._check_skipped(after + 1, min(first - 1, upto))
+                first, after = max(first, after + 1), last
+                if first > upto:
+                    return
+                yield first, self._split_block(first, min(last, upto))
+        self._check_skipped(after + 1, upto)
+
+    def _check_skipped(self, first: int, last: int) -> None:
+        """Tells blocks that were skipped for their times from blocks that are gone."""
+        # A writer may have merged these blocks with later ones in the meantime.
+        reach, count = last + BLOCK_RECORDS, last - first + 1
+        if count > 0 and self.database.value(_COUNT_RECORDS, first, last, reach) != count:
+            raise self._damaged(first, last, "is missing")
+
+    def _split_block(self, first: int, last: int) -> list[bytes]:
+        """Lines `first` to `last`, which share a block, however it has been merged since."""
+        sql = "SELECT first, last, lines FROM blocks WHERE last >= ? ORDER BY last LIMIT 1"
+        low, high, blob = self.database.query(sql, last)[0]
+        try:
+            lines = zstandard.decompress(blob).split(b"\n")
+        except (zstandard.ZstdError, TypeError, MemoryError) as error:
+            raise self._damaged(low, high, f"cannot be read ({error})") from None
+        if lines.pop() or len(lines) != high - low + 1:
+            raise self._damaged(low, high, "has the wrong number of lines")
+        return lines[first - low : last - low + 1]
+
+    def _decode(self, lines: list[bytes], first: int) -> list[Stored]:
+        try:
+            return list(map(chain.decoder.decode, lines))
+        except (ValueError, RecursionError) as error:
+            last = first + len(lines) - 1
+            raise self._damaged(first, last, f"does not decode ({error})") from None
+
+    def _damaged(self, first: int, last: int, problem: str) -> DamageError:
+        return DamageError(
+            f"The block of records {first} to {last} in {self.path} {problem}. Restore the ledger "
+            f"from an export or a backup. `--upto {first - 1}` still reads the records before it."
+        )
+
+    def append(self, lines: Sequence[bytes], times: Sequence[datetime]) -> None:
+        """Add records after the head, inside a transaction."""
+        head, start, size = self.head(), 0, 0
+        for stop, line in enumerate(lines, 1):
+            size += len(line)
+            if stop - start == BLOCK_RECORDS or size > BLOCK_BYTES or stop == len(lines):
+                span = (min(times[start:stop]).timestamp(), max(times[start:stop]).timestamp())
+                self._write_block(head + start + 1, lines[start:stop], *span)
+                start, size = stop, 0
+        if head // _MERGE_EVERY < (head + len(lines)) // _MERGE_EVERY:
+            self._merge_small_blocks(head + len(lines))
+
+    def _write_block(self, first: int, lines: Sequence[bytes], low: float, high: float) -> None:
+        blob = self._compressor.compress(b"\n".join(lines) + b"\n")
+        last = first + len(lines) - 1
+        self.database.query("INSERT INTO blocks VALUES (?,?,?,?,?)", last, first, low, high, blob)
+
+    def _merge_small_blocks(self, head: int) -> None:
+        """Small commits compress badly, so the last blocks are joined while they fit in one."""
+        blocks = self.database.query(_LAST_BLOCKS, head - BLOCK_RECORDS)
+        if len(blocks) < 2:
+            return
+        firsts, lows, highs, sizes = zip(*blocks, strict=True)
+        if sum(sizes) < BLOCK_BYTES // 8:
+            lines = list(self.lines(min(firsts) - 1, head))
+            self.database.query("DELETE FROM blocks WHERE last >= ?", min(firsts))
+            self._write_block(min(firsts), lines, min(lows), max(highs))
+
+    def forget_uncommitted(self) -> None:
+        self._cached_block.cache_clear()
+
+    def close(self) -> None:
+        self.database.close()

@@ -1,0 +1,134 @@
+"""Appending to a log, and keeping its state, indexes and snapshots in step with it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+
+from nodeledger.errors import DamageError
+from nodeledger.ledger import chain, indexes, snapshots
+from nodeledger.ledger.database import LOCK_SECONDS
+from nodeledger.ledger.log import BLOCK_RECORDS, Log
+from nodeledger.lifecycle.evolve import Stored, evolve
+from nodeledger.lifecycle.state import State
+
+# How many records may go unindexed: few after a commit, since readers scan them, and more within
+# one, since a larger bulk is cheaper.
+_UNINDEXED_AFTER_COMMIT = 10_000
+_UNINDEXED_IN_MEMORY = 100_000
+
+
+class Writer:
+    """Owns its `Log`. Several may share a file: each takes the lock and catches up first.
+
+    `state`, `head` and `previous` hold inside `transaction`. `on_record` hears of each record
+    that reaches the state, ours or another writer's, and `on_load` of a state loaded afresh.
+    """
+
+    def __init__(self, log: Log, lock_seconds: float = LOCK_SECONDS) -> None:
+        self.log = log
+        self.state = State()
+        self.head = 0
+        self.previous = chain.START
+        self.indexer = indexes.Indexer(log, 0)
+        self.on_record: Callable[[Stored], None] | None = None
+        self.on_load: Callable[[], None] | None = None
+        self._lock_seconds = lock_seconds
+        self._loaded = False
+        self._data_version = 0
+        self._snapshot = 0
+        self._lines: list[bytes] = []
+        self._times: list[datetime] = []
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All of it is on disk when the block ends, and none of it if the block raises."""
+        locked = False
+        try:
+            with self.log.database.transaction(self._lock_seconds):
+                locked = True
+                self._catch_up()
+                yield
+                self.flush(_UNINDEXED_AFTER_COMMIT)
+        except BaseException:
+            if locked:
+                # The state may have evolved past the file.
+                self._loaded, self._lines, self._times = False, [], []
+                self.log.forget_uncommitted()
+            raise
+
+    def _catch_up(self) -> None:
+        version = self.log.database.value("PRAGMA data_version")
+        if self._loaded and version == self._data_version:
+            return
+        head, indexed = self.log.head(), indexes.indexed_upto(self.log)
+        if indexed is None:
+            indexes.reset(self.log)
+        if not self._loaded or head < self.head:
+            self._load(head)
+        elif indexed != self.indexer.upto:
+            self._load_indexer()
+        self._snapshot = max(self._snapshot, next(snapshots.sequences(self.log, head), 0))
+        for record in self.log.records(self.head, head):
+            self._advance(record, indexes.id_hash_of(record))
+        self.previous, self._data_version = self.log.hash_at(head), version
+
+    def _load(self, head: int) -> None:
+        self.state, self._snapshot = snapshots.newest(self.log, head)
+        for record in self.log.records(self._snapshot, head):
+            evolve(self.state, record)
+        self.head, self._loaded = head, True
+        self._load_indexer()
+        if self.on_load:
+            self.on_load()
+
+    def _load_indexer(self) -> None:
+        self.indexer = indexes.Indexer(self.log, indexes.indexed_upto(self.log) or 0)
+        for record in self.log.records(self.indexer.upto, self.head):
+            sequence = int(record.sequence)
+            self.indexer.add(sequence, record, indexes.id_hash_of(record))
+            if sequence - self.indexer.upto >= _UNINDEXED_IN_MEMORY:
+                self.indexer.flush(sequence)
+
+    def _advance(self, record: Stored, id_hash: int | None) -> None:
+        evolve(self.state, record)
+        self.head += 1
+        if self.head > self.indexer.upto:
+            self.indexer.add(self.head, record, id_hash)
+        if self.on_record:
+            self.on_record(record)
+
+    def add(self, record: Stored, line: bytes, id_hash: int | None) -> None:
+        """Append the next record. It reaches the log at the next `flush`."""
+        self._advance(record, id_hash)
+        self.previous = chain.digest(line)
+        self._lines.append(line)
+        self._times.append(record.time)
+
+    def extend(self, lines: Iterable[bytes]) -> None:
+        """Append records that were decided elsewhere, checking their sequence and chain."""
+        for line in lines:
+            sequence = self.head + 1
+            record = chain.check_link(line, sequence, self.previous)
+            try:
+                self.add(record, line, indexes.id_hash_of(record))
+            except (ValueError, TypeError, IndexError) as error:
+                raise DamageError(f"Record {sequence} cannot be applied: {error}.") from None
+            if len(self._lines) == 4 * BLOCK_RECORDS:
+                self.flush()
+        self.flush()
+
+    def line(self, sequence: int) -> bytes:
+        """Any record's bytes, flushed or not."""
+        back = self.head - sequence
+        return self._lines[-1 - back] if back < len(self._lines) else self.log.line(sequence)
+
+    def flush(self, max_unindexed: int = _UNINDEXED_IN_MEMORY) -> None:
+        """Hand the new records to the log, with index entries and a snapshot if they are due."""
+        if self._lines:
+            self.log.append(self._lines, self._times)
+            self._lines, self._times = [], []
+        if self.head - self.indexer.upto >= max_unindexed:
+            self.indexer.flush(self.head)
+        if self.head - self._snapshot >= snapshots.interval(self.state):
+            snapshots.write(self.log, self.state, self.head, self.previous)
+            self._snapshot = self.head

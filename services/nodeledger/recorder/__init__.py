@@ -1,0 +1,1 @@
+"""From events that arrive to records: duplicates, deciding and timers."""

@@ -1,1 +1,35 @@
-"""The system of record for a compute cluster."""
+"""The system of record for a compute cluster. The names in `__all__` are offered; no others."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from nodeledger.errors import (
+    DamageError,
+    InputError,
+    NodeledgerError,
+    NotFoundError,
+    RefusedError,
+    StoreError,
+)
+
+if TYPE_CHECKING:
+    from nodeledger.public import Ledger
+
+__all__ = [
+    "DamageError",
+    "InputError",
+    "Ledger",
+    "NodeledgerError",
+    "NotFoundError",
+    "RefusedError",
+    "StoreError",
+]
+
+# Imported on first use, so that each command loads only what it needs.
+_HOMES = {"Ledger": "nodeledger.public"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'nodeledger' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

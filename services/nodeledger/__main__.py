@@ -1,0 +1,3 @@
+from nodeledger.cli.main import main
+
+main()

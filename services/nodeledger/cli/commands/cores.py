@@ -1,0 +1,56 @@
+from itertools import groupby
+
+from msgspec import structs
+
+from nodeledger.cli.options import NOW, STORE, MomentOptions, Output, StoreOptions, Where
+from nodeledger.cli.output import note, note_if_empty, print_csv, print_json, print_table
+from nodeledger.cpulist import to_list
+from nodeledger.questions.state import CoresQuestion
+from nodeledger_events import CoreList, CoreState
+
+
+def command(
+    node: str | None = None,
+    /,
+    *,
+    where: Where = None,
+    output: Output = "table",
+    moment: MomentOptions = NOW,
+    store: StoreOptions = STORE,
+) -> None:
+    """Show cores by state, and the jobs on them.
+
+    With neither a node nor a filter, the table has only the counts. JSON and CSV list every core.
+
+    Parameters
+    ----------
+    node
+        Only this node's cores.
+    """
+    counts_only = output == "table" and node is None and where is None
+    question = CoresQuestion(node=node, where=where, counts_only=counts_only, **moment.fields())
+    with store.open() as backend:
+        answer = backend.ask(question)
+    if output == "json":
+        print_json(answer)
+    elif output == "csv":
+        header = ("node_id", "core", "state", "state_value", "job", "ledger")
+        print_csv(header, ([getattr(core, name) for name in header] for core in answer.cores))
+    else:
+        _print_tables(answer)
+    for sentence in answer.notes:
+        note(sentence)
+    note_if_empty(answer.position)
+
+
+def _print_tables(answer: CoreList) -> None:
+    runs = groupby(answer.cores, lambda core: (core.ledger, core.node_id, core.state, core.job))
+    rows = [
+        (node_id, to_list(sum(1 << core.core for core in cores)), state, job)
+        for (_, node_id, state, job), cores in runs
+    ]
+    if rows:
+        print_table(("NODE", "CORES", "STATE", "JOB"), rows)
+        print()
+    counts = zip((*CoreState, "Total"), structs.astuple(answer.counts), strict=True)
+    print_table(("STATE", "CORES"), counts)

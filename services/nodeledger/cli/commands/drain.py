@@ -1,0 +1,29 @@
+from nodeledger.cli.options import STORE, Actor, Output, Reason, StoreOptions
+from nodeledger.cli.orders import events_for, node_ids
+from nodeledger.cli.outcomes import send_each
+from nodeledger.cli.output import note
+
+
+def command(
+    *hosts: str,
+    reason: Reason = None,
+    timeout: float | None = None,
+    actor: Actor = None,
+    output: Output = "table",
+    store: StoreOptions = STORE,
+) -> int:
+    """Record an order to drain nodes. It does not tell the scheduler.
+
+    Parameters
+    ----------
+    hosts
+        Nodes or host ranges, such as `gros-[1-8,12]`.
+    timeout
+        Seconds after which a running recorder ends the work that is left.
+    """
+    with store.open() as backend:
+        data = {"reason": reason, "timeout_seconds": timeout}
+        events = events_for(node_ids(backend, hosts), "node.drain_ordered", data, actor)
+        status = send_each(backend, events, output)
+    note("This records the order. It does not tell the scheduler: drain the nodes there too.")
+    return status

@@ -1,0 +1,102 @@
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import msgspec
+from cyclopts import Parameter
+
+from nodeledger.backend import Backend, local_user
+from nodeledger.cli.options import STORE, Actor, Output, Reason, StoreOptions, understood
+from nodeledger.cli.orders import SOURCE, node_ids
+from nodeledger.cli.outcomes import send_each
+from nodeledger.errors import InputError, NotFoundError
+from nodeledger.sending import full_type, new_event
+from nodeledger_events.decoding import EVENT_TYPES
+
+
+def command(
+    kind: Annotated[str, Parameter(name="type")],
+    subject: str,
+    /,
+    *fields: str,
+    reason: Reason = None,
+    actor: Actor = None,
+    time: str | None = None,
+    source: str = SOURCE,
+    event_id: Annotated[str | None, Parameter(name="--id")] = None,
+    output: Output = "table",
+    store: StoreOptions = STORE,
+) -> int:
+    """Record one event.
+
+    For example: `nodeledger emit node.registered n1 cores=8 memory_mb=65536 properties.gpu=true`
+
+    Parameters
+    ----------
+    kind
+        The event's type, with or without its prefix, such as node.fault_opened.
+    subject
+        The node, queue or view.
+    fields
+        Its data, as NAME=VALUE, or as one JSON object.
+    time
+        When it happened. Now by default.
+    source
+        The system that speaks. /cli by default.
+    event_id
+        Give one to make a second run a duplicate. A new one by default.
+    """
+    data = _data(full_type(kind), fields) | ({} if reason is None else {"reason": reason})
+    when, who = understood("--time", time), actor or local_user()
+    with store.open() as backend:
+        subject = _whole_id(backend, full_type(kind), subject)
+        event = new_event(
+            kind, subject, data, source=source, actor=who, time=when, event_id=event_id
+        )
+        return send_each(backend, [(subject, event)], output)
+
+
+def _whole_id(backend: Backend, kind: str, subject: str) -> str:
+    """A short name means the known node that has it. The recorder judges an unknown one."""
+    if not kind.startswith(("nodeledger.node.", "nodeledger.cores.")) or set(subject) & set("[], "):
+        return subject
+    try:
+        return node_ids(backend, [subject])[0]
+    except NotFoundError:
+        return subject
+
+
+def _data(kind: str, fields: Sequence[str]) -> dict[str, Any]:
+    data: dict[str, Any] = {}
+    for field in fields:
+        name, equals, text = field.partition("=")
+        if isinstance(whole := _json_or_text(field), dict):
+            data |= whole
+        elif not equals:
+            raise InputError(f"{field[:80]!r} is neither NAME=VALUE nor a JSON object.")
+        elif "." in name:
+            outer, _, inner = name.partition(".")
+            held = data.get(outer)
+            data[outer] = (held if isinstance(held, dict) else {}) | {inner: _json_or_text(text)}
+        else:
+            data[name] = text if _takes_text(kind, name, text) else _json_or_text(text)
+    return data
+
+
+def _takes_text(kind: str, name: str, text: str) -> bool:
+    """So job=42 is text, and cores=8 is a count or a cpu list, as its event has it."""
+    if kind not in EVENT_TYPES or text == "null":
+        return False
+    payload = EVENT_TYPES[kind].__annotations__["data"]
+    types = {field.encode_name: field.type for field in msgspec.structs.fields(payload)}
+    try:
+        msgspec.convert(text, types.get(name, str))
+    except msgspec.ValidationError:
+        return False
+    return True
+
+
+def _json_or_text(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        return text

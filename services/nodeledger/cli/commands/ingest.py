@@ -1,0 +1,81 @@
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from io import BufferedReader
+from itertools import chain
+from pathlib import Path
+from typing import Annotated, cast
+
+from cyclopts import Parameter
+
+from nodeledger.backend import Backend
+from nodeledger.cli.options import STORE, Output, StoreOptions
+from nodeledger.cli.outcomes import Tally
+from nodeledger.cli.output import progress
+from nodeledger.eventfile import Entry, read_batches
+
+
+def command(
+    file: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    /,
+    *,
+    keep_going: bool = False,
+    dry_run: bool = False,
+    output: Output = "table",
+    store: StoreOptions = STORE,
+) -> int:
+    """Record a file of events, all or nothing.
+
+    If any event is malformed, late or would be refused, nothing is written and its line is named.
+
+    Parameters
+    ----------
+    file
+        JSON Lines or a JSON array, gzipped or not. With -, a stream on stdin, which keeps going.
+    keep_going
+        Record every event, refused and late ones too.
+    dry_run
+        Say what would happen, and write nothing.
+    """
+    keep_going = keep_going or file == "-"
+    tally = Tally(recorded=keep_going and not dry_run, keep_going=keep_going)
+    with store.open() as backend:
+        submit = _submitter(backend, tally, "stdin" if file == "-" else file, keep_going, dry_run)
+        if file != "-":
+            _ingest_file(Path(file), submit)
+        else:
+            batches = read_batches(cast(BufferedReader, sys.stdin.buffer), "stdin")
+            # A stream is committed as it comes, and holds no lock while it waits for more.
+            for batch in [chain.from_iterable(batches)] if dry_run else batches:
+                submit(batch)
+    return tally.finish(output, dry_run)
+
+
+def _submitter(
+    backend: Backend, tally: Tally, name: str, keep_going: bool, dry_run: bool
+) -> Callable[[Iterable[Entry]], object]:
+    waiting: deque[int] = deque()  # the lines of the events that have no result yet
+
+    def events(entries: Iterable[Entry]) -> Iterator[bytes]:
+        for line, raw in entries:
+            waiting.append(line)
+            yield raw
+
+    return lambda entries: backend.submit(
+        events(entries),
+        lambda result: tally.add(result, f"{name}, line {waiting.popleft()}"),
+        keep_going=keep_going,
+        dry_run=dry_run,
+    )
+
+
+def _ingest_file(path: Path, submit: Callable[[Iterable[Entry]], object]) -> None:
+    with path.open("rb") as stream, progress(path.name, path.stat().st_size or None) as show:
+
+        def entries() -> Iterator[Entry]:
+            for count, entry in enumerate(chain.from_iterable(read_batches(stream, str(path)))):
+                if count % 4096 == 0 and stream.seekable():
+                    show(stream.tell())
+                yield entry
+
+        submit(entries())

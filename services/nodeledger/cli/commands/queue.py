@@ -1,0 +1,54 @@
+from msgspec import structs
+
+from nodeledger.cli.options import NOW, STORE, MomentOptions, Output, StoreOptions
+from nodeledger.cli.output import note_if_empty, print_fields, print_flat_csv, print_json, size
+from nodeledger.questions.state import QueueQuestion
+from nodeledger_events import QueueCapacity, Resource
+
+
+def command(
+    name: str = "default",
+    /,
+    *,
+    output: Output = "table",
+    moment: MomentOptions = NOW,
+    store: StoreOptions = STORE,
+) -> None:
+    """Show a queue's capacity.
+
+    Parameters
+    ----------
+    name
+        The queue. `default` if none is named.
+    """
+    with store.open() as backend:
+        queue = backend.ask(QueueQuestion(name=name, **moment.fields()))
+    if output == "json":
+        print_json(queue)
+    elif output == "csv":
+        print_flat_csv(queue)
+    else:
+        print_queue(queue)
+    note_if_empty(queue.position)
+
+
+def print_queue(queue: QueueCapacity) -> None:
+    cores = structs.asdict(queue.cores).items()
+    print_fields(
+        [
+            ("Queue", queue.queue_name),
+            ("State", queue.state),
+            ("Where", queue.where),
+            ("Nodes counted", f"{queue.num_nodes:,}"),
+            ("Total memory", f"{size(queue.total_node_capacity)} ({queue.capacity:.1%} of all)"),
+            ("Used", f"{size(queue.used_node_capacity)} ({queue.used_capacity:.1%})"),
+            ("Available", size(queue.avail_node_capacity)),
+            ("Allocations", f"{queue.num_containers:,}"),
+            ("Each of", f"{_limit(queue.min_allocation)} to {_limit(queue.max_allocation)}"),
+            ("Cores", ", ".join(f"{count:,} {state}" for state, count in cores)),
+        ]
+    )
+
+
+def _limit(limit: Resource) -> str:
+    return f"{size(limit.memory_mb)} and {limit.vcores} core{'' if limit.vcores == 1 else 's'}"

@@ -1,0 +1,71 @@
+"""The options that commands share."""
+
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from nodeledger.backend import Backend, LocalBackend, open_store
+from nodeledger.cli.output import note
+from nodeledger.config import Place, find_place
+from nodeledger.times import parse_instant
+
+_OUTPUT = Parameter(name=("--output", "-o"), help="The form of the result. A table by default.")
+Output = Annotated[Literal["table", "json", "csv"], _OUTPUT]
+NodesOutput = Annotated[Literal["table", "json", "csv", "hostlist"], _OUTPUT]
+Where = Annotated[str | None, Parameter(help="A filter, such as \"cluster='gros' AND gpu\".")]
+Upto = Annotated[
+    str | None, Parameter(help="Use only the first N records, as N or LEDGER:N: what was known.")
+]
+Reason = Annotated[str | None, Parameter(help="Why, for the record.", allow_leading_hyphen=True)]
+Actor = Annotated[str | None, Parameter(help="Who acts. You, by default.")]
+
+
+@Parameter(name="*", group="Store")
+@dataclass(frozen=True, kw_only=True)
+class StoreOptions:
+    data: str | None = None
+    "The folder of the ledgers (NODELEDGER_DATA). Your data folder by default."
+    kafka: str | None = None
+    "Kafka's brokers, as HOST:PORT (NODELEDGER_KAFKA). The folder then holds replicas."
+    server: str | None = None
+    "The URL of a `nodeledger serve` (NODELEDGER_SERVER)."
+    ledger: str | None = None
+    "One ledger (NODELEDGER_LEDGER). By default writes go to main, and reads cover all."
+
+    @property
+    def place(self) -> Place:
+        return find_place(asdict(self))
+
+    def open(self) -> closing[Backend]:
+        place = self.place
+        return closing(LocalBackend(open_store(place), place.ledger))
+
+
+@Parameter(name="*", group="Instant")
+@dataclass(frozen=True, kw_only=True)
+class MomentOptions:
+    at: str | None = None
+    "The instant: 2026-03-01T08:00:00Z, 2026-03-01, 08:00 or '2 hours ago'. Now by default."
+    upto: Upto = None
+
+    def fields(self) -> dict[str, Any]:
+        """The `at` and `upto` of a question."""
+        return {"at": understood("--at", self.at), "upto": self.upto}
+
+
+STORE = StoreOptions()
+NOW = MomentOptions()
+
+
+def understood(option: str, text: str | None) -> datetime | None:
+    """The instant that an option names. It is echoed, since it may have no zone."""
+    if text is None:
+        return None
+    time = parse_instant(text)
+    zone = time.tzname() or ""
+    name = f" ({zone})" if zone.isalpha() else ""
+    note(f"{option} is {time.isoformat(timespec='auto')}{name}.")
+    return time

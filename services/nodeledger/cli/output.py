@@ -1,0 +1,186 @@
+"""Results go to stdout, as a table, JSON or CSV. Notes and progress go to stderr."""
+
+import csv
+import re
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+
+import msgspec
+from rich.cells import cell_len, set_cell_size
+
+from nodeledger.text import csv_cell, printable
+from nodeledger_events import CoreState, NodeState, QueueState
+
+Row = Sequence[object]
+
+_COLOURS = {
+    "RUNNING": "green",
+    "UNHEALTHY": "bold red",
+    "LOST": "bold red",
+    "REBOOTED": "magenta",
+    "DECOMMISSIONING": "yellow",
+    "DECOMMISSIONED": "yellow",
+    "DRAINING": "yellow",
+    "SHUTDOWN": "blue",
+    "NEW": "cyan",
+    "IDLE": "green",
+    "BUSY": "blue",
+    "RESERVED": "cyan",
+}
+_GAP = "  "
+_MIN_LAST_WIDTH = 14
+# JSON escapes the other controls itself.
+_C1_CONTROLS = re.compile(rb"\xc2([\x80-\x9f])")
+
+
+def note(message: str) -> None:
+    for line in message.split("\n"):
+        print(printable(line), file=sys.stderr, flush=True)
+
+
+def print_json(value: object) -> None:
+    text = msgspec.json.encode(value)
+    if sys.stdout.isatty():
+        text = _C1_CONTROLS.sub(lambda c: b"\\u00%x" % ord(c[1]), msgspec.json.format(text))
+    sys.stdout.flush()
+    sys.stdout.buffer.write(text + b"\n")
+
+
+def print_csv(header: Sequence[str], rows: Iterable[Row]) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(map(csv_cell, header))
+    writer.writerows([csv_cell(_plain(value)) for value in row] for row in rows)
+
+
+def print_flat_csv(report: msgspec.Struct) -> None:
+    """One report as one row. A nested field is a dotted column, and a list of objects is JSON."""
+    fields = dict(_flattened("", msgspec.to_builtins(report)))
+    print_csv(list(fields), [list(fields.values())])
+
+
+def _flattened(name: str, value: object) -> Iterator[tuple[str, object]]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _flattened(f"{name}.{key}" if name else key, item)
+    elif isinstance(value, list) and value and isinstance(value[0], dict):
+        yield name, msgspec.json.encode(value).decode()
+    else:
+        yield name, value
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, datetime):
+        return msgspec.to_builtins(value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    return ",".join(map(str, value)) if isinstance(value, list) else value
+
+
+def shown(value: object) -> str:
+    """A value as a table shows it. A time is in the local zone."""
+    if isinstance(value, datetime):
+        return f"{value.astimezone():%Y-%m-%d %H:%M}"
+    return "" if value is None else printable(str(_plain(value)))
+
+
+def exact_time(time: datetime) -> str:
+    return f"{time.astimezone():%Y-%m-%d %H:%M:%S %Z}"
+
+
+def size(megabytes: int) -> str:
+    for unit, factor in (("PB", 1024**3), ("TB", 1024**2), ("GB", 1024)):
+        if abs(megabytes) >= factor:
+            return f"{megabytes / factor:.1f}".removesuffix(".0") + f" {unit}"
+    return f"{megabytes} MB"
+
+
+def print_table(header: Sequence[str], rows: Iterable[Row], optional: Sequence[str] = ()) -> None:
+    """Fits the terminal, or 80 columns, by dropping the `optional` columns and cutting the last.
+
+    Laid out here, since rich's own table takes many seconds over a large cluster.
+    """
+    values = [header, *rows]
+    cells = [[shown(value) for value in row] for row in values]
+    widths = {i: max(cell_len(row[i]) for row in cells) for i in range(len(header))}
+    _fit(widths, [header.index(name) for name in optional if name in header])
+    paint = _painter()
+    for row, texts in zip(values, cells, strict=True):
+        padded = (paint(row[i], _padded(row[i], texts[i], width)) for i, width in widths.items())
+        print(_GAP.join(padded).rstrip())
+
+
+def _fit(widths: dict[int, int], optional: list[int]) -> None:
+    last = max(widths)
+
+    def room() -> int:
+        others = sum(width + len(_GAP) for i, width in widths.items() if i != last)
+        return shutil.get_terminal_size((80, 24)).columns - others
+
+    while optional and room() < min(widths[last], _MIN_LAST_WIDTH):
+        del widths[optional.pop(0)]
+    if len(widths) > 1:
+        widths[last] = min(widths[last], max(room(), _MIN_LAST_WIDTH // 2))
+
+
+def _padded(value: object, text: str, width: int) -> str:
+    if cell_len(text) > width:
+        return set_cell_size(text, width - 1) + "…"
+    padding = " " * (width - cell_len(text))
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    return padding + text if is_number else text + padding
+
+
+def _painter() -> Callable[[object, str], str]:
+    """Gives states their colour, where the terminal wants it."""
+    if not sys.stdout.isatty():
+        return lambda value, text: text
+    from rich.console import Console
+    from rich.style import Style
+
+    console = Console()
+
+    def paint(value: object, text: str) -> str:
+        if not isinstance(value, NodeState | CoreState | QueueState) or console.no_color:
+            return text
+        colour = _COLOURS.get(value.name, "dim") if console.color_system else "none"
+        return Style.parse(colour).render(text)
+
+    return paint
+
+
+def print_fields(fields: Iterable[tuple[str, object]]) -> None:
+    """Labels and values, with nothing cut. A value that is None or empty is left out."""
+    from textwrap import wrap
+
+    kept = [(shown(label), value) for label, value in fields if value not in (None, "")]
+    width, paint = max((cell_len(label) for label, _ in kept), default=0), _painter()
+    room = max(shutil.get_terminal_size((80, 24)).columns - width - len(_GAP), 20)
+    for label, value in kept:
+        for number, line in enumerate(wrap(shown(value), room, break_on_hyphens=False)):
+            print(set_cell_size("" if number else label, width) + _GAP + paint(value, line))
+
+
+@contextmanager
+def progress(label: str, total: float | None) -> Iterator[Callable[[float], None]]:
+    """A bar on stderr, if that is a terminal. Call what it gives with the amount done so far."""
+    if not sys.stderr.isatty():
+        yield lambda done: None
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(escape(printable(label)), total=total)
+        yield lambda done: bar.update(task, completed=done)
+
+
+def note_if_empty(position: dict[str, int]) -> None:
+    if not any(position.values()):
+        note(
+            "The ledger is empty. Fill it with `nodeledger import` (a scheduler's output) or "
+            "`nodeledger ingest` (events), or try `nodeledger demo`."
+        )

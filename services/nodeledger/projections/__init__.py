@@ -1,0 +1,1 @@
+"""Node reports, cores and queue capacity, worked out from the state."""

@@ -1,0 +1,113 @@
+"""Node reports: YARN's NodeReport, with who, why and since when."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+import nodeledger_events as wire
+from nodeledger.cpulist import to_list
+from nodeledger.lifecycle.state import (
+    BUSY,
+    DECOMMISSIONING,
+    DRAINING,
+    IDLE,
+    OFFLINE,
+    RESERVED,
+    Node,
+    Source,
+    urgency,
+)
+from nodeledger.projections.picture import Picture
+
+
+def node_report(picture: Picture, node: Node) -> wire.NodeReport:
+    orders = _drain_reports(picture, node)
+    sighting = next(reversed(node.sightings.values()), None)
+    sources = list(_sources(picture, node))
+    masks, key = node.masks, node.id.lower()
+    return wire.NodeReport(
+        node_id=node.id,
+        ledger=picture.ledger,
+        node_state=node.state,
+        http_address=node.http_address,
+        rack_name=node.rack,
+        used=wire.Resource(node.used_memory_mb, node.used_vcores),
+        capability=wire.Resource(node.memory_mb, node.cores),
+        num_containers=node.containers,
+        health_report=_health_report(node),
+        last_health_report_time=node.health_time,
+        since=node.since,
+        reason=node.reason,
+        actor=node.actor,
+        sequence=node.sequence,
+        amended=node.amended,
+        standby=node.standby,
+        native_state=sighting.native_state if sighting else None,
+        last_seen=_last_seen(node, sources),
+        missing=any(key in source.missing for source in sources),
+        faults=_fault_reports(node),
+        drain=orders[0] if orders else None,
+        drain_orders=orders,
+        allocations=_allocation_reports(node),
+        reservations=_reservation_reports(picture, node),
+        properties=dict(node.properties),
+        cores=wire.CoreLists(
+            to_list(masks[OFFLINE]),
+            to_list(masks[IDLE]),
+            to_list(masks[BUSY]),
+            to_list(masks[DRAINING]),
+            to_list(masks[RESERVED]),
+        ),
+        disabled_cores=to_list(node.disabled_cores),
+        core_numbers_known=not any(held.vcores for held in node.allocations.values()),
+    )
+
+
+def _health_report(node: Node) -> str:
+    faults = [fault.reason or key for key, fault in node.faults.items()]
+    seen = [seen.health_report for seen in node.sightings.values() if seen.health_report]
+    return "; ".join(dict.fromkeys(faults + seen))
+
+
+def _sources(picture: Picture, node: Node) -> Iterator[Source]:
+    for name in node.sightings:
+        if source := picture.state.sources.get(name.lower()):
+            yield source
+
+
+def _last_seen(node: Node, sources: list[Source]) -> datetime | None:
+    polls = [source.seen.get(node.id.lower(), source.polled) for source in sources]
+    return max([seen.time for seen in node.sightings.values()] + polls, default=None)
+
+
+def _fault_reports(node: Node) -> list[wire.FaultReport]:
+    return [
+        wire.FaultReport(key, fault.since, fault.reason, fault.actor, fault.source)
+        for key, fault in node.faults.items()
+    ]
+
+
+def _drain_reports(picture: Picture, node: Node) -> list[wire.DrainReport]:
+    reports = []
+    for source, order in sorted(node.drains.items(), key=lambda item: urgency(item[1])):
+        overdue = node.state is DECOMMISSIONING and _has_passed(order.deadline, picture)
+        cause = (order.reason, order.actor)
+        reports.append(wire.DrainReport(source, order.since, *cause, order.deadline, overdue))
+    return reports
+
+
+def _allocation_reports(node: Node) -> list[wire.AllocationReport]:
+    return [
+        wire.AllocationReport(name, a.job, to_list(a.cores), a.memory_mb, a.queue, a.user, a.since)
+        for name, a in node.allocations.items()
+    ]
+
+
+def _reservation_reports(picture: Picture, node: Node) -> list[wire.ReservationReport]:
+    return [
+        wire.ReservationReport(job, to_list(r.cores), r.until, _has_passed(r.until, picture))
+        for job, r in node.reservations.items()
+    ]
+
+
+def _has_passed(deadline: datetime | None, picture: Picture) -> bool:
+    return deadline is not None and deadline <= picture.instant

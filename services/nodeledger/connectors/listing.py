@@ -15,7 +15,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import msgspec
 
 from nodeledger.errors import InputError
-from nodeledger_events import Amendment, NodeState, Observation, QueueSettings, Update
+from nodeledger_events import NodeState, Observation, QueueSettings, Update
 from nodeledger_events.payloads import Properties
 from nodeledger_events.values import PropertyValue
 
@@ -83,9 +83,6 @@ class Outage(NamedTuple):
     reason: str
     actor: str | None
     place: str
-
-    def until(self, end: datetime) -> Amendment:
-        return Amendment(self.start, end, self.node_state, self.reason)
 
 
 @dataclass

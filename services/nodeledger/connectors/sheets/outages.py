@@ -1,12 +1,14 @@
 """A sheet of past outages: node, start, end and reason, and perhaps the state and who set it."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 
 from nodeledger.connectors.listing import Context, Document, Format, Listing, Outage
 from nodeledger.connectors.sheets import dates, inventory
 from nodeledger.connectors.sheets import table as tables
 from nodeledger.connectors.sheets.table import Header, Row, Table
+from nodeledger.errors import InputError
+from nodeledger.times import localise
 from nodeledger_events import NodeState
 
 
@@ -66,10 +68,15 @@ def _read(table: Table, context: Context, listing: Listing) -> None:
             found = dates.read(_cell(row, names), order)
         except ValueError as error:
             raise table.error(row, names[0], str(error)) from None
-        if not found.tzinfo and names[0].endswith("_utc"):
-            return datetime.fromisoformat(f"{found.isoformat()}Z")
-        listing.zone_used |= not found.tzinfo
-        return found if found.tzinfo else found.replace(tzinfo=context.zone)
+        if not 1970 <= found.year < 9000:
+            raise table.error(row, names[0], "is not in the years 1970 to 8999.")
+        in_utc = names[0].endswith("_utc")
+        listing.zone_used |= not (found.tzinfo or in_utc)
+        try:
+            zoned = found if found.tzinfo else localise(found, UTC if in_utc else context.zone)
+        except InputError as error:
+            raise table.document.error(f"line {row.line}: {error}") from None
+        return zoned.astimezone(UTC)
 
     reason, actor, state = map(header.find, (_REASON, _ACTOR, _STATE))
     for hosts, row in table.rows:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from datetime import datetime, tzinfo
+from datetime import UTC, datetime, tzinfo
 
 from nodeledger.connectors.listing import Context, Document, Format, Listing, Outage, some
 from nodeledger.connectors.slurm.model import node_state, state_words
@@ -97,6 +97,8 @@ def _outage(document: Document, line: int, row: dict[str, str], zone: tzinfo) ->
         state = _state(row["state"], row.get("stateraw", ""))
         start = _time(row["timestart"], zone)
         end = None if row["timeend"] in ("", "Unknown", "None") else _time(row["timeend"], zone)
+        # Slurm prints no offset, and the hour at which the clocks go back comes twice.
+        end = _time(row["timeend"], zone, fold=1) if end and end < start else end
     except ValueError as error:
         raise document.error(f"line {line}: {error}.") from None
     user = re.sub(r"\(-?[0-9]+\)$", "", row.get("user", ""))
@@ -113,15 +115,15 @@ def _state(word: str, raw: str) -> NodeState:
     return node_state(words, busy="ALLOCATED" in words or "MIXED" in words)
 
 
-def _time(text: str, zone: tzinfo) -> datetime:
+def _time(text: str, zone: tzinfo, fold: int = 0) -> datetime:
     try:
         time = datetime.fromisoformat(text)
-    except ValueError:
+        return time.replace(tzinfo=time.tzinfo or zone, fold=fold).astimezone(UTC)
+    except (ValueError, OverflowError):
         raise ValueError(
             f"{text[:40]!r} is not a time such as 2026-03-01T08:00:00. "
             "Run sacctmgr with SLURM_TIME_FORMAT=standard"
         ) from None
-    return time if time.tzinfo else time.replace(tzinfo=zone)
 
 
 FORMAT = Format("sacctmgr", "`sacctmgr -P show event`", _recognises, _parse, "history")

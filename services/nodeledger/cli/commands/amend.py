@@ -1,0 +1,76 @@
+from datetime import UTC, datetime
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from nodeledger.backend import Backend
+from nodeledger.cli.importing import open_ledger
+from nodeledger.cli.options import STORE, Actor, Output, StoreOptions, understood
+from nodeledger.cli.orders import events_for, node_ids
+from nodeledger.cli.outcomes import send_each
+from nodeledger.connectors.past import read_pasts
+from nodeledger.errors import InputError, NotFoundError, suggestion
+from nodeledger.hostlist import expand
+from nodeledger.names import Directory
+from nodeledger_events import NodeState
+
+
+def command(
+    *hosts: str,
+    start: Annotated[str, Parameter(name="--from")],
+    end: Annotated[str, Parameter(name="--to")],
+    state: Annotated[str, Parameter(name=("--state", "--node-state"))],
+    reason: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    corrects: int | None = None,
+    actor: Actor = None,
+    output: Output = "table",
+    store: StoreOptions = STORE,
+) -> int:
+    """Correct the past: say what state some nodes were really in.
+
+    No record is rewritten. --at and usage show the amended state, and --upto the original.
+
+    Parameters
+    ----------
+    hosts
+        Nodes or host ranges, such as `gros-[1-8,12]`.
+    start
+        The start of the interval.
+    end
+        Its end, which is not a part of it, and is not in the future.
+    state
+        The true state, such as LOST, UNHEALTHY, DECOMMISSIONED or RUNNING.
+    reason
+        Why, for the record.
+    corrects
+        The sequence of the record that was wrong, if there is one.
+    """
+    data = {"node_state": _state(state), "reason": reason, "corrects": corrects}
+    interval = _interval(understood("--from", start), understood("--to", end))
+    with open_ledger(store) as backend:
+        events = events_for(_ids(backend, hosts), "node.amended", interval | data, actor)
+        return send_each(backend, events, output)
+
+
+def _state(name: str) -> NodeState:
+    if name.upper() not in NodeState.__members__:
+        advice = suggestion(name, NodeState) or f" The states are {', '.join(NodeState)}."
+        raise InputError(f"{name[:80]!r} is not a node state.{advice}")
+    return NodeState[name.upper()]
+
+
+def _interval(start: datetime | None, end: datetime | None) -> dict[str, object]:
+    if start and end and end < start:
+        raise InputError("--to is before --from. Give the earlier time first.")
+    if end and end > datetime.now(UTC):
+        raise InputError("--to is in the future, and only the past can be amended. Try --to now.")
+    return {"from": start, "to": end}
+
+
+def _ids(backend: Backend, hosts: tuple[str, ...]) -> list[str]:
+    try:
+        return node_ids(backend, hosts)
+    except NotFoundError:
+        # A node that has been removed still has a past.
+        ever_known = Directory(read_pasts(backend))
+        return list(dict.fromkeys(map(ever_known.get, expand(",".join(hosts)))))

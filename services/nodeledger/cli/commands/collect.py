@@ -1,0 +1,131 @@
+import shlex
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from nodeledger.cli.importing import Source, Timezone, open_ledger, report
+from nodeledger.cli.options import STORE, Output, StoreOptions
+from nodeledger.cli.output import note
+from nodeledger.connectors.collector import poll, polls
+from nodeledger.connectors.importer import Imported, Settings
+from nodeledger.connectors.polling import Poller, Scheduler
+from nodeledger.connectors.zones import zone_named
+from nodeledger.errors import InputError, StoreError
+
+_MAX_SECONDS = 7 * 86400
+
+
+def command(
+    scheduler: Scheduler,
+    /,
+    *,
+    url: list[str] | None = None,
+    program: Annotated[str | None, Parameter(name="--command")] = None,
+    interval: float = 60,
+    once: bool = False,
+    count: int | None = None,
+    timeout: float = 120,
+    no_jobs: bool = False,
+    user: str | None = None,
+    ca_file: Path | None = None,
+    source: Source = None,
+    timezone: Timezone = None,
+    output: Output = "table",
+    store: StoreOptions = STORE,
+) -> int:
+    """Poll a scheduler on an interval, and record what changes.
+
+    A poll that fails, is cut off or is empty changes nothing, and is reported.
+
+    Parameters
+    ----------
+    scheduler
+        Slurm and OAR are asked through their own commands, unless --url is given.
+    url
+        The address of its REST API. Give several to try them in turn.
+    program
+        What to run for scontrol or oarnodes, such as "sudo -u slurm scontrol". No shell is used.
+    interval
+        Seconds between polls. 60 by default.
+    once
+        Poll once. The exit status is 1 if that poll fails.
+    count
+        Stop after this many polls.
+    timeout
+        Seconds that the scheduler may take over one poll. 120 by default.
+    no_jobs
+        Do not ask Slurm for its jobs. Busy CPUs are then counted, but not named.
+    user
+        The user for basic authentication. The password is in NODELEDGER_SCHEDULER_PASSWORD.
+    ca_file
+        The certificates to trust, in PEM, where the server's is not signed by a public authority.
+    """
+    count = 1 if once else count
+    _check(interval, timeout, count)
+    poller = Poller(scheduler, url or [], _words(program), timeout, user, ca_file, not no_jobs)
+    settings = Settings(source=source, interval_seconds=interval)
+    zone = zone_named(timezone)
+    if scheduler == "slurm" and not url:
+        note(f"Times with no zone are read in the time zone {zone}.")
+    with open_ledger(store) as backend, _stopping_quietly():
+        if count != 1:
+            note(f"Polling {scheduler} every {interval:g} s. Ctrl-C stops it.")
+        return _follow(partial(poll, backend, poller, zone, settings), interval, count, output)
+    return 0
+
+
+def _check(interval: float, timeout: float, count: int | None) -> None:
+    for option, seconds in (("--interval", interval), ("--timeout", timeout)):
+        if not 0 < seconds <= _MAX_SECONDS:
+            raise InputError(f"{option} must be more than 0 seconds, and at most a week.")
+    if count is not None and not 0 < count < 2**31:
+        raise InputError("--count must be 1 or more. Leave it out to poll until stopped.")
+
+
+def _words(program: str | None) -> list[str]:
+    try:
+        return shlex.split(program or "")
+    except ValueError as error:
+        raise InputError(f"--command cannot be split into words: {error}.") from None
+
+
+def _follow(once: Callable[[], Imported], interval: float, count: int | None, output: str) -> int:
+    """Print what is news, and give the last poll's exit status."""
+    status, said = 1, set[str]()
+    for number, (outcome, pause) in enumerate(islice(polls(once, interval), count), 1):
+        if not isinstance(outcome, Imported):
+            retry = "" if number == count else f" Trying again in {pause:g} s."
+            note(f"The poll failed, and changed nothing. {outcome}{retry}")
+            status = 3 if isinstance(outcome, StoreError) else 1
+            continue
+        for sentence in outcome.notes:
+            if sentence not in said:
+                note(sentence)
+        # A quiet poll is printed only where it ends a run of failures, or is the first.
+        is_news, said = status or outcome.results or output == "json", set(outcome.notes)
+        status = report(outcome, output, keep_going=True) if is_news else 0
+        sys.stdout.flush()
+    return status
+
+
+@contextmanager
+def _stopping_quietly() -> Iterator[None]:
+    """A service manager's SIGTERM is a normal end. A poll is one transaction, whole or absent."""
+
+    def stop(*_: object) -> None:
+        raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    except KeyboardInterrupt:
+        note("Stopped.")
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,0 +1,93 @@
+import sys
+from datetime import UTC, datetime
+from io import BufferedReader
+from pathlib import Path
+from typing import Annotated, cast
+
+from cyclopts import Parameter
+
+from nodeledger.cli.importing import Source, Timezone, open_ledger, report
+from nodeledger.cli.options import STORE, Output, StoreOptions
+from nodeledger.cli.output import note
+from nodeledger.connectors import formats
+from nodeledger.connectors.importer import Settings, take_in
+from nodeledger.connectors.listing import Context, Document
+from nodeledger.connectors.zones import zone_named
+from nodeledger.errors import InputError
+from nodeledger.times import parse_instant
+
+
+def command(
+    *files: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    format: str | None = None,
+    time: str | None = None,
+    since: str | None = None,
+    timezone: Timezone = None,
+    source: Source = None,
+    complete: bool = False,
+    keep_going: bool = False,
+    dry_run: bool = False,
+    output: Output = "table",
+    store: StoreOptions = STORE,
+) -> int:
+    """Record what a scheduler printed, an inventory, or a history of outages.
+
+    The kind of each file is told from its content. It is all or nothing.
+
+    Parameters
+    ----------
+    files
+        The files of one snapshot, gzipped or not. With none, or with -, stdin.
+    format
+        The kind, if it must be named: slurm, oar, yarn, hpcpack, inventory, grid5000, sacctmgr
+        or outages.
+    time
+        When the listing was made. By default the time that it states, or else now.
+    since
+        The start of a history. From then on, the time between its outages counts as in service.
+    complete
+        The listing is of the whole cluster: other nodes have gone missing, and nodes may shrink.
+    keep_going
+        Record the rest even if some nodes are refused.
+    dry_run
+        Say what would happen, and write nothing.
+    """
+    # Hyphens are let in for the sake of -, and so a mistyped option arrives as a file.
+    if options := [name for name in files if name.startswith("-") and name != "-"]:
+        raise InputError(f"Unknown option: {options[0][:80]}. Add --help to see the options.")
+    zone, kind = zone_named(timezone), formats.named(format) if format else None
+    times = {"--time": time, "--since": since}
+    given = {name: parse_instant(text, zone) for name, text in times.items() if text is not None}
+    for name, instant in given.items():
+        note(f"{name} is {instant.isoformat()}.")
+    context = Context(zone, given.get("--time") or datetime.now(UTC))
+    listings = formats.parse([_read(name) for name in files or [_stdin_name()]], context, kind)
+    if any(listing.zone_used for _, listing in listings):
+        change = "" if timezone else ", the local one. --timezone sets another"
+        note(f"Times with no zone are read in the time zone {zone}{change}.")
+    settings = Settings(
+        source=source,
+        time=given.get("--time"),
+        since=given.get("--since"),
+        complete=complete,
+        keep_going=keep_going,
+        dry_run=dry_run,
+    )
+    with open_ledger(store) as backend:
+        imported = take_in(backend, listings, settings)
+    for sentence in imported.notes:
+        note(sentence)
+    return report(imported, output, keep_going, dry_run)
+
+
+def _stdin_name() -> str:
+    if sys.stdin is None or sys.stdin.isatty():
+        raise InputError("Name a file, or pipe one in: scontrol show node | nodeledger import")
+    return "-"
+
+
+def _read(name: str) -> Document:
+    if name == "-":
+        return formats.read_document(cast(BufferedReader, sys.stdin.buffer), "stdin")
+    with Path(name).open("rb") as stream:
+        return formats.read_document(stream, name)

@@ -1,0 +1,36 @@
+"""What `import`, `collect` and `amend` share."""
+
+from contextlib import closing
+from dataclasses import replace
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from nodeledger.backend import Backend
+from nodeledger.cli.options import StoreOptions
+from nodeledger.cli.outcomes import Tally
+from nodeledger.connectors.importer import Imported
+from nodeledger.stores.base import MAIN
+
+Timezone = Annotated[
+    str | None,
+    Parameter(help="The zone of times that have none, as Europe/Paris or UTC. Local by default."),
+]
+Source = Annotated[
+    str | None,
+    Parameter(help="The events' source, which undoes only its own word. The kind, by default."),
+]
+
+
+def open_ledger(store: StoreOptions) -> closing[Backend]:
+    """Reads, too, are of the one ledger that writes go to."""
+    return replace(store, ledger=store.place.ledger or MAIN).open()
+
+
+def report(imported: Imported, output: str, keep_going: bool, dry_run: bool = False) -> int:
+    """Name the refusals, print the counts, and give the exit status."""
+    # Each run makes new ids, so the advice to send a new one would only puzzle.
+    tally = Tally(recorded=False, keep_going=keep_going)
+    for place, result in imported.results:
+        tally.add(result, place)
+    return tally.finish(output, dry_run, unchanged=imported.unchanged)

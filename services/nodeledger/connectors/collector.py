@@ -1,0 +1,52 @@
+"""Polls a scheduler, again and again."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from datetime import UTC, datetime, tzinfo
+
+from nodeledger.backend import Backend
+from nodeledger.connectors import formats
+from nodeledger.connectors.calls import PollError
+from nodeledger.connectors.importer import Imported, Settings, take_in
+from nodeledger.connectors.listing import Context
+from nodeledger.connectors.polling import Poller
+from nodeledger.errors import DamageError, InputError, NodeledgerError
+
+MAX_BACKOFF_SECONDS = 600
+
+
+def poll(backend: Backend, poller: Poller, zone: tzinfo, settings: Settings) -> Imported:
+    """One complete listing. If it fails, is cut off or is empty, nothing is changed."""
+    # What is recorded while the scheduler answers may be newer than its answer.
+    began, kind = datetime.now(UTC), formats.FORMATS[poller.scheduler]
+    try:
+        listings = formats.parse(poller.fetch(), Context(zone, began), kind)
+        if not listings or not listings[0][1].nodes:
+            raise PollError("The scheduler's list of nodes is empty.")
+        if listings[0][1].partial:
+            raise PollError("The scheduler's pages do not add up to its total.")
+        settings = replace(settings, time=began, complete=True, keep_going=True)
+        return take_in(backend, listings, settings)
+    except InputError as error:
+        raise PollError(str(error)) from None
+
+
+def polls(
+    once: Callable[[], Imported], interval: float, sleep: Callable[[float], None] = time.sleep
+) -> Iterator[tuple[Imported | NodeledgerError, float]]:
+    """What came of each poll, and the seconds until the next. Each failure doubles the wait."""
+    wait = interval
+    while True:
+        began = time.monotonic()
+        try:
+            outcome: Imported | NodeledgerError = once()
+            # A poll that outlasts the interval still leaves the scheduler some peace.
+            pause, wait = max(interval - (time.monotonic() - began), interval / 10), interval
+        except DamageError:
+            raise
+        except NodeledgerError as error:
+            outcome, pause = error, wait
+            wait = min(wait * 2, max(interval, MAX_BACKOFF_SECONDS))
+        yield outcome, pause
+        sleep(pause)

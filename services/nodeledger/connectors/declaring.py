@@ -1,0 +1,57 @@
+"""Records an inventory. It declares nodes and sets their properties, and changes no state."""
+
+from msgspec import UNSET, structs
+
+from nodeledger.connectors.listing import Listing, some
+from nodeledger.connectors.plan import Known, Plan
+from nodeledger_events import Declaration, NodeReport, Update
+
+
+def declare(plan: Plan, listing: Listing, source: str) -> None:
+    unsized, disputed = [], []
+    for node_id, name in plan.subjects(listing.inventory).items():
+        update, known = listing.inventory[name], plan.known.get(node_id)
+        if known is None:
+            unsized += [node_id] if UNSET in (update.cores, update.memory_mb) else []
+            _add_node(plan, node_id, update, source)
+            continue
+        # A scheduler may count threads where a sheet counts cores, and jobs are on its numbers.
+        if known.observed and known.cores and update.cores not in (UNSET, known.cores):
+            disputed.append(node_id)
+            kept = {key: value for key, value in update.properties.items() if key != "core_count"}
+            update = structs.replace(update, cores=UNSET, properties=kept)
+        if known.report and _says_nothing_new(update, known.report):
+            plan.unchanged += 1
+        else:
+            plan.add("node.updated", node_id, update, source)
+            known.cores = known.cores if update.cores is UNSET else update.cores
+    if unsized:
+        plan.notes.append(
+            f"{some(unsized)}: no cores or no memory given, which counts as 0 until a scheduler "
+            "or a sheet with the columns cores and memory_mb says more."
+        )
+    if disputed:
+        plan.notes.append(f"{some(disputed)}: kept the scheduler's count of cores, which differs.")
+
+
+def _add_node(plan: Plan, node_id: str, update: Update, source: str) -> None:
+    declaration = Declaration(
+        cores=update.cores or 0,
+        memory_mb=update.memory_mb or 0,
+        rack=update.rack,
+        http_address=update.http_address,
+        properties=update.properties,
+    )
+    plan.add("node.declared", node_id, declaration, source)
+    plan.known[node_id] = Known(declaration.cores, declaration.memory_mb, observed=False)
+
+
+def _says_nothing_new(update: Update, report: NodeReport) -> bool:
+    held = {name.lower(): value for name, value in report.properties.items()}
+    return (
+        update.cores in (UNSET, report.capability.vcores)
+        and update.memory_mb in (UNSET, report.capability.memory_mb)
+        and update.rack in (UNSET, report.rack_name)
+        and update.http_address in (UNSET, report.http_address)
+        and all(held.get(name.lower()) == value for name, value in update.properties.items())
+    )

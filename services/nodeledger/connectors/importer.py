@@ -1,0 +1,121 @@
+"""Takes listings into a ledger. `import` and `collect` both come this way."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from nodeledger.backend import Backend
+from nodeledger.connectors.amending import amend
+from nodeledger.connectors.declaring import declare
+from nodeledger.connectors.listing import Format, Listing, some
+from nodeledger.connectors.observing import observe
+from nodeledger.connectors.plan import Plan
+from nodeledger.errors import InputError
+from nodeledger.sending import send
+from nodeledger.stores.base import blocks
+from nodeledger_events import Result
+
+Listings = Sequence[tuple[Format, Listing]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """With no `time`, the listings are of the time that they state, or else of now."""
+
+    source: str | None = None
+    time: datetime | None = None
+    since: datetime | None = None
+    complete: bool = False
+    interval_seconds: float | None = None
+    keep_going: bool = False
+    dry_run: bool = False
+
+
+@dataclass
+class Imported:
+    """`results` names each event. It leaves out the poll's own, and nodes that are `unchanged`."""
+
+    results: list[tuple[str, Result]]
+    unchanged: int
+    notes: list[str]
+
+
+def take_in(backend: Backend, listings: Listings, settings: Settings) -> Imported:
+    """Record the listings together. `backend` must name its ledger."""
+    _check(listings, settings)
+    now = datetime.now(UTC)
+    stated = max((listing.time for _, listing in listings if listing.time), default=now)
+    if settings.time or stated >= now:
+        return _record(backend, listings, settings, settings.time or now, settings.keep_going)
+    when = f"{stated:%Y-%m-%dT%H:%M:%SZ}"
+    imported = _record(backend, listings, settings, stated, keep_going=False)
+    if not any(blocks(result) for _, result in imported.results):
+        imported.notes.append(f"Recorded as of {when}, the time that the listing states.")
+        return imported
+    # An undated file was taken to be of now, so the ledger's later word may not be later at all.
+    imported = _record(backend, listings, settings, datetime.now(UTC), settings.keep_going)
+    imported.notes.append(f"The listing is of {when}, but could not go there: it is taken as now.")
+    return imported
+
+
+def _check(listings: Listings, settings: Settings) -> None:
+    roles = {kind.role for kind, _ in listings}
+    if settings.since and "history" not in roles:
+        raise InputError("--since is for a history of outages. For a listing's time, use --time.")
+    if settings.since and settings.since > datetime.now(UTC):
+        raise InputError("--since is in the future. Give the start of the history.")
+    if settings.complete and any(listing.partial for _, listing in listings):
+        raise InputError("Some pages of this listing are absent, so it is not --complete.")
+
+
+def _record(
+    backend: Backend, listings: Listings, settings: Settings, time: datetime, keep_going: bool
+) -> Imported:
+    plan = _plan(backend, listings, settings, time)
+    imported = Imported([], plan.unchanged, plan.notes)
+    if not plan.events:
+        return imported
+    events = (planned.event for planned in plan.events)
+    receipt = send(backend, events, keep_going=keep_going, dry_run=settings.dry_run)
+    for planned, result in zip(plan.events, receipt.results, strict=True):
+        is_quiet = result.outcome == "accepted" and not blocks(result)
+        if is_quiet and planned.kind == "node.observed" and result.sequence is None:
+            imported.unchanged += 1
+        elif not (is_quiet and planned.kind == "source.polled"):
+            imported.results.append((planned.place, result))
+    if receipt.written and settings.complete:
+        imported.notes += _comings_and_goings(plan)
+    return imported
+
+
+def _plan(backend: Backend, listings: Listings, settings: Settings, time: datetime) -> Plan:
+    plan, histories = Plan.start(backend, time), []
+    for kind, listing in listings:
+        source = settings.source or kind.name
+        plan.notes += listing.notes
+        if kind.role == "history":
+            histories.append((source, listing))
+        elif listing.inventory:
+            declare(plan, listing, source)
+        elif listing.nodes:
+            observe(plan, listing, source, settings.complete, settings.interval_seconds)
+        else:
+            plan.notes.append(f"The {kind.name} listing is empty: it has no nodes to record.")
+    if histories:
+        amend(plan, histories, settings.since)
+        if not any(listing.outages for _, listing in histories):
+            plan.notes.append("The history has no outages.")
+    return plan
+
+
+def _comings_and_goings(plan: Plan) -> list[str]:
+    """Which nodes the ledger now marks as missing, or no longer does."""
+    before = {name: known.report for name, known in plan.known.items() if known.report}
+    back = [name for name, report in before.items() if report.missing and name in plan.listed]
+    unlisted = [
+        n for n, r in before.items() if r.last_seen and not r.missing and n not in plan.listed
+    ]
+    after = Plan.start(plan.backend, plan.time).known if unlisted else {}
+    gone = [name for name in unlisted if (node := after.get(name)) and node.is_missing]
+    notes = [f"No longer listed, and left in their last state: {some(gone)}."] if gone else []
+    return [*notes, f"Listed again: {some(back)}."] if back else notes

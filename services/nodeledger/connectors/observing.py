@@ -1,0 +1,92 @@
+"""Records a scheduler's listing: an observation for each node, its queues, and the poll's end."""
+
+from collections.abc import Collection, Iterator
+
+from msgspec import UNSET, structs
+
+from nodeledger.connectors.listing import Listing, some
+from nodeledger.connectors.plan import Known, Plan
+from nodeledger.questions.state import QueuesQuestion
+from nodeledger.stores.base import MAIN
+from nodeledger_events import Observation, Poll
+from nodeledger_events.values import MAX_EVENT_BYTES
+
+_FEW_NAMES_BYTES = 4096
+_MAX_NAMES_BYTES = MAX_EVENT_BYTES - 8192
+
+
+def observe(
+    plan: Plan, listing: Listing, source: str, complete: bool, interval_seconds: float | None
+) -> None:
+    had_nodes = any(known.report for known in plan.known.values())
+    subjects = plan.subjects(listing.nodes)
+    plan.listed.update(subjects)
+    in_part, kept = [], []
+    for node_id, name in subjects.items():
+        seen, known = listing.nodes[name], plan.known.setdefault(node_id, Known(0, 0, True))
+        if name in listing.undersized:
+            seen = _no_smaller(seen, known)
+        elif not complete and seen.cores is not UNSET and seen.cores < known.cores:
+            # Where cores are listed one by one, a part of them has other numbers than the whole.
+            if seen.core_properties:
+                in_part.append(node_id)
+                plan.unchanged += 1
+                continue
+            kept.append(node_id)
+            seen = _no_smaller(seen, known)
+        known.observed = True
+        plan.add("node.observed", node_id, seen, source, listing.actors.get(name))
+    for names, what in ((in_part, "were left as they were"), (kept, "keep their size")):
+        if names:
+            plan.notes.append(
+                f"{some(names)}: listed with fewer cores than they have, so they {what}. "
+                "If this is the whole cluster, add --complete."
+            )
+    _add_queues(plan, listing, source, had_nodes)
+    _add_poll(plan, subjects, source, complete, interval_seconds)
+
+
+def _no_smaller(seen: Observation, known: Known) -> Observation:
+    return structs.replace(
+        seen,
+        cores=seen.cores if (seen.cores or 0) > known.cores else UNSET,
+        memory_mb=seen.memory_mb if (seen.memory_mb or 0) > known.memory_mb else UNSET,
+    )
+
+
+def _add_queues(plan: Plan, listing: Listing, source: str, had_nodes: bool) -> None:
+    """A queue that exists is left alone, since an administrator may have set its limits."""
+    existing = {"default"}
+    if listing.queues and had_nodes:
+        question = QueuesQuestion(ledger=plan.backend.ledger or MAIN)
+        existing = {queue.queue_name.lower() for queue in plan.backend.ask(question).queues}
+    for name, settings in listing.queues.items():
+        if name.lower() not in existing:
+            plan.add("queue.configured", name, settings, source, place=f"queue {name[:80]}")
+
+
+def _add_poll(
+    plan: Plan, listed: Collection[str], source: str, complete: bool, interval: float | None
+) -> None:
+    absent = [name for name, known in plan.known.items() if known.observed and name not in listed]
+    # Naming the nodes is exact even where sources share a ledger, but costly in every poll.
+    if not absent or _FEW_NAMES_BYTES < _size(listed) > _size(absent) < _MAX_NAMES_BYTES:
+        polls = [Poll(complete=complete, absent=absent, interval_seconds=interval)]
+    elif _size(listed) < _MAX_NAMES_BYTES:
+        polls = [Poll(complete=complete, nodes=list(listed), interval_seconds=interval)]
+    else:
+        polls = [Poll(nodes=names, interval_seconds=interval) for names in _runs(listed)]
+        plan.notes += ["Too many nodes are absent to mark them missing."] if complete else []
+    for poll in polls:
+        plan.add("source.polled", source, poll, source, place="the end of the poll")
+
+
+def _size(names: Collection[str]) -> int:
+    return len('","'.join(names).encode(errors="replace"))
+
+
+def _runs(names: Collection[str]) -> Iterator[list[str]]:
+    everything = list(names)
+    count = _MAX_NAMES_BYTES // (max(_size([name]) for name in names) + 3)
+    for start in range(0, len(everything), count):
+        yield everything[start : start + count]

@@ -5,9 +5,10 @@ import pytest
 
 from nodeledger import cpulist
 from nodeledger.errors import InputError
-from nodeledger.filters.fit import Shortfall, fit
+from nodeledger.filters.fit import fit
 from nodeledger.filters.index import Index
 from nodeledger.lifecycle.state import IDLE
+from nodeledger_events.choosing import Shortfall
 from tests.filters.nodes import node, state_of
 
 

@@ -205,6 +205,7 @@ def test_an_unknown_column_suggests_the_nearest(state):
         ("clustr='old'", "at character 1 of the filter (\"clustr='old'\"). Did you mean cluster"),
         ("old AND clustr=partition", "No property is named 'clustr', at character 9"),
         ("memnode > wieght + 1", "Did you mean weight"),
+        ("memnode > memcpuu", "Did you mean memcpu"),
         ("olde", "Did you mean old"),
         ("long", "Did you mean partition='long'?"),
         ("256GB", "Write memnode>=256GB."),

@@ -13,7 +13,7 @@ NUMBERS = {"a": [0, 1, 2, 3, -4], "b": [1, 2, 2.5, 10], "slot": [0, 1, 2], "lane
 TEXTS = {"tag": ["red", "Red", "green", "r_d", "50%", "it's", ""], "zone": ["x1", "X2", "red"]}
 VALUES = NUMBERS | TEXTS
 OF_CORES = ("slot", "lane", "zone")
-PATTERNS = ["r%", "%D", "r_d", r"r\_d", "%e%n", "%", "_", "", r"%\%", "%e%e%", "x_", "%'%"]
+PATTERNS = ["r%", "%D", "r_d", r"r\_d", "%e%n", "%", "_", "", r"%\%", "%e%e%", "%E%", "x_", "%'%"]
 
 
 def random_node(rng, name):

@@ -3,25 +3,17 @@
 Any other property may be sent too. It then has one name and no unit.
 """
 
-from enum import StrEnum
 from typing import NamedTuple
 
 from nodeledger_events import CoreState, NodeState
-
-
-class Kind(StrEnum):
-    BOOLEAN = "boolean"
-    INTEGER = "integer"
-    FLOAT = "float"
-    STRING = "string"
-    LIST = "list"
+from nodeledger_events.choosing import PropertyType
 
 
 class Entry(NamedTuple):
     """`values` are advice: they are shown to users, and never enforced."""
 
     name: str
-    kind: Kind
+    kind: PropertyType
     description: str
     aliases: tuple[str, ...] = ()
     unit: str | None = None
@@ -29,19 +21,19 @@ class Entry(NamedTuple):
     deprecated: bool = False
 
 
-BOOLEAN, INTEGER, FLOAT, STRING, LIST = Kind
+BOOLEAN, INTEGER, FLOAT, STRING, LIST = PropertyType
 OAR_STATES = ("Alive", "Absent", "Suspected", "Dead")  # in the order of OAR's state_num
 
 
 def _entry(
-    names: str, kind: Kind, description: str, unit: str | None = None, values: str = ""
+    names: str, kind: PropertyType, description: str, unit: str | None = None, values: str = ""
 ) -> Entry:
     name, *aliases = names.split()
     advice = ("YES", "NO") if kind is BOOLEAN else tuple(values.split())
     return Entry(name, kind, description, tuple(aliases), unit, advice)
 
 
-def _deprecated(name: str, kind: Kind, description: str, values: str = "") -> Entry:
+def _deprecated(name: str, kind: PropertyType, description: str, values: str = "") -> Entry:
     return _entry(name, kind, description, values=values)._replace(deprecated=True)
 
 
@@ -150,7 +142,7 @@ def canonical(name: str) -> str:
     return _CANONICAL.get(lower, lower)
 
 
-def kind_of(name: str) -> Kind | None:
+def kind_of(name: str) -> PropertyType | None:
     entry = CATALOGUE.get(canonical(name))
     return entry.kind if entry else None
 

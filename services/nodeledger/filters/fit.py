@@ -3,12 +3,11 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from msgspec import Struct
-
 from nodeledger import cpulist
 from nodeledger.errors import InputError
 from nodeledger.hostlist import natural_key
 from nodeledger.lifecycle.state import IDLE, union
+from nodeledger_events.choosing import Shortfall
 
 from . import scalars
 from .explain import why_empty
@@ -22,15 +21,6 @@ from .values import cell, items, values_of
 _INSIDE_A_NODE = ("cpu", "gpu", "gpudevice", "core", "resource_id")
 # Where OAR's ids for cores were not sent, each core is its own.
 _CORE_IDS = ("core", "resource_id")
-
-
-class Shortfall(Struct, frozen=True):
-    """The level that falls short, in a group counted from 1."""
-
-    group: int
-    level: str
-    wanted: int
-    available: int
 
 
 class Verdict(NamedTuple):

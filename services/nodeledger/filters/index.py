@@ -132,24 +132,23 @@ class _Column:
         for key in keys_of(self.names[0], row[0]):
             by_key.setdefault(key, []).append(row)
 
-    def rows(self) -> Iterable[Row]:
-        return self._whole.keys() | self._partial.keys() if self._partial else self._whole
-
-    def _candidates(self, test: Test) -> Iterable[Row]:
-        if test.keys is None:
-            return self.rows()
+    def _rows_with(self, keys: Iterable[Scalar]) -> set[Row]:
         if self._by_key is None:
             self._by_key = {}
-            for row in self.rows():
+            for row in self._whole.keys() | self._partial.keys():
                 self._add_keys(self._by_key, row)
-        return {row for key in test.keys for row in self._by_key.get(key, ())}
+        return {row for key in keys for row in self._by_key.get(key, ())}
 
     def select(self, test: Test) -> _Cores:
+        whole, partial = self._whole, self._partial
+        if test.keys is not None:
+            rows = self._rows_with(test.keys)
+            whole = {row: whole[row] for row in rows if row in whole}
+            partial = {row: partial[row] for row in rows if row in partial}
         truth, wanted = test.truth, test.wanted
-        rows = [row for row in self._candidates(test) if truth(row) is wanted]
-        whole = [self._whole[row] for row in rows if row in self._whole]
-        partial = [self._partial[row] for row in rows if row in self._partial]
-        return _Cores(BitMap.union(BitMap(), *whole), _merge(partial))
+        slots = [found for row, found in whole.items() if truth(row) is wanted]
+        masks = [found for row, found in partial.items() if truth(row) is wanted]
+        return _Cores(BitMap.union(BitMap(), *slots), _merge(masks))
 
 
 def _merge(masks: list[dict[int, int]]) -> dict[int, int]:

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from nodeledger.lifecycle.state import State
+from nodeledger_events.choosing import PropertyType
 
 from . import scalars
-from .catalogue import BUILT_IN, CATALOGUE, HOST_NAMES, Kind, canonical, kind_of
+from .catalogue import BUILT_IN, CATALOGUE, HOST_NAMES, canonical, kind_of
 from .values import cell, items, names_sent, values_of
 
 
@@ -16,14 +17,20 @@ class Inventory:
         self._nodes = [(name, node) for name, state in ledgers for node in state.nodes.values()]
         self._counts: dict[str, Counter[scalars.Scalar]] = {}
         self._folded: dict[str, set[str]] = {}
-        self._kinds: dict[str, Kind | None] = {}
+        self._kinds: dict[str, PropertyType | None] = {}
 
     @cached_property
     def sent(self) -> set[str]:
         return names_sent(node for _, node in self._nodes)
 
+    @cached_property
+    def _sent_to_some(self) -> set[str]:
+        """Most properties are on every node, so a look at a few spares a pass over all."""
+        return names_sent(node for _, node in self._nodes[:: len(self._nodes) // 50 + 1])
+
     def knows(self, name: str) -> bool:
-        return canonical(name) in CATALOGUE or canonical(name) in self.sent
+        name = canonical(name)
+        return name in CATALOGUE or name in self._sent_to_some or name in self.sent
 
     def is_present(self, name: str) -> bool:
         """Whether the property is built in, or some node has a value for it."""
@@ -51,10 +58,10 @@ class Inventory:
             self._folded[name] = folded | short
         return scalars.fold(text) in self._folded[name]
 
-    def kind(self, name: str) -> Kind | None:
+    def kind(self, name: str) -> PropertyType | None:
         """The catalogue's type, or else the one that the values present have."""
         if name not in self._kinds:
-            self._kinds[name] = kind_of(name) or _kind(list(self.counts(name)))
+            self._kinds[name] = kind_of(name) or kind_shown_by(list(self.counts(name)))
         return self._kinds[name]
 
     def holder_of(self, text: str) -> str | None:
@@ -63,12 +70,16 @@ class Inventory:
         return next((name for name in names if self.has_value(name, text)), None)
 
 
-def _kind(values: list[scalars.Scalar]) -> Kind | None:
+def kind_shown_by(values: list[scalars.Scalar]) -> PropertyType | None:
     if not values:
         return None
     if all(scalars.boolean(value) is not None for value in values):
-        return Kind.BOOLEAN
+        return PropertyType.BOOLEAN
     numbers = [scalars.number(value) for value in values]
     if None in numbers:
-        return Kind.STRING
-    return Kind.INTEGER if all(isinstance(number, int) for number in numbers) else Kind.FLOAT
+        return PropertyType.STRING
+    return (
+        PropertyType.INTEGER
+        if all(isinstance(number, int) for number in numbers)
+        else PropertyType.FLOAT
+    )

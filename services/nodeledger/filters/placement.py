@@ -6,7 +6,7 @@ The problem is NP-hard, so the search is bounded, in steps: the answer never dep
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, combinations, islice, permutations
@@ -161,16 +161,16 @@ def _demands(part: Part) -> Iterator[Demand]:
             yield from _demands(option)
 
 
-def _joined(sets: Iterator[Cores]) -> Cores:
-    joined: Cores = {}
+def joined(sets: Iterable[Cores]) -> Cores:
+    found: Cores = {}
     for cores in sets:
         for node, mask in cores.items():
-            joined[node] = joined.get(node, 0) | mask
-    return joined
+            found[node] = found.get(node, 0) | mask
+    return found
 
 
 def _cores_of(part: Part) -> Cores:
-    return _joined(demand.cores for demand in _demands(part))
+    return joined(demand.cores for demand in _demands(part))
 
 
 def _rival_sets(reach: dict[Part, Cores]) -> list[list[Part]]:
@@ -292,7 +292,8 @@ def _finish(
         if part.greedy and isinstance(part, Demand):
             matching.take_free(part, size(part.cores))
     held = matching.held
-    return {group: _joined(held.get(leaf, {}) for leaf in _demands(group)) for group in groups}
+    given = {group: joined(held.get(leaf, {}) for leaf in _demands(group)) for group in groups}
+    return {group: {n: mask for n, mask in cores.items() if mask} for group, cores in given.items()}
 
 
 def _counts_allow(reach: dict[Part, Cores], steps: int) -> bool:
@@ -319,7 +320,7 @@ def _seats(reach: dict[Part, Cores]) -> list[Demand]:
     for group in reach:
         for leaf in _demands(group):
             needs.setdefault(next(iter(leaf.cores)), []).append(leaf.need)
-    room = _joined(iter(reach.values()))
+    room = joined(reach.values())
     seats = Counter(
         node
         for node, each in needs.items()

@@ -7,6 +7,7 @@ for false in place of true. So a NULL, which is neither, stays out, as it does i
 import math
 from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
+from operator import itemgetter
 from typing import NamedTuple
 
 from msgspec import structs
@@ -170,14 +171,12 @@ def _truth(tree: Tree, names: tuple[str, ...]) -> Callable[[Row], Truth]:
         case In():
             return _membership(tree, names)
         case Comparison(operator="LIKE", right=Literal(value=str(pattern))):
-            matches = scalars.matcher(pattern)
-            return _each(
-                _term(tree.left, names, as_sent=True),
-                lambda value: None if value is None else matches(str(value)),
-            )
+            return _each(_term(tree.left, names, as_sent=True), scalars.matcher(pattern))
         case Comparison(operator="LIKE"):
             left, right = (_term(side, names, as_sent=True) for side in (tree.left, tree.right))
             return _pairs(left, right, scalars.like)
+        case Comparison(right=Literal(value=int(bound) | float(bound))):
+            return _bounded(_term(tree.left, names), scalars.ORDERINGS[tree.operator], bound)
         case Comparison():
             holds = partial(scalars.ordered, scalars.ORDERINGS[tree.operator])
             return _pairs(_term(tree.left, names), _term(tree.right, names), holds)
@@ -217,6 +216,19 @@ def _pairs(
         if isinstance(first, tuple) or isinstance(second, tuple):
             return _any(holds(a, b) for a in items(first) for b in items(second))
         return holds(first, second)
+
+    return truth
+
+
+def _bounded(
+    term: Term, holds: Callable[[float, float], bool], bound: float
+) -> Callable[[Row], Truth]:
+    """The commonest ordering, made quick for ids such as `gpu`, whose values are all distinct."""
+    in_general = _each(term, lambda value: scalars.ordered(holds, value, bound))
+
+    def truth(row: Row) -> Truth:
+        value = term(row)
+        return holds(value, bound) if type(value) is int else in_general(row)
 
     return truth
 
@@ -273,7 +285,7 @@ def _term(
         name = canonical(tree.name)
         place = names.index(name)
         read = _as_sent if as_sent else _reader(name, equality)
-        return lambda row: read(row[place])
+        return itemgetter(place) if read is _as_sent else lambda row: read(row[place])
     if isinstance(tree, Literal):
         value = tree.value
         return lambda row: value

@@ -7,10 +7,11 @@ from msgspec import structs
 from nodeledger.errors import InputError, suggestion
 from nodeledger.lifecycle.state import State
 from nodeledger_events import NodeState
+from nodeledger_events.choosing import PropertyType
 from nodeledger_events.values import MAX_FILTER_BYTES
 
 from . import scalars
-from .catalogue import FLAGS, OAR_STATES, Kind, canonical, kind_of, unit_of
+from .catalogue import FLAGS, OAR_STATES, canonical, kind_of, unit_of
 from .inventory import Inventory
 from .parser import Mistake, parse
 from .syntax import (
@@ -33,7 +34,7 @@ from .syntax import (
 )
 from .values import property_advice
 
-_NUMERIC = (Kind.INTEGER, Kind.FLOAT)
+_NUMERIC = (PropertyType.INTEGER, PropertyType.FLOAT)
 
 
 def resolve(where: str, states: Iterable[State]) -> str:
@@ -89,7 +90,7 @@ class Resolver:
             return Literal(word.at, "YES" if truth else "NO")
         flag = FLAGS.get(canonical(text), text.lower())
         is_flag = inventory.knows(flag) and (
-            kind_of(flag) is Kind.BOOLEAN
+            kind_of(flag) is PropertyType.BOOLEAN
             or any(scalars.boolean(value) is not None for value in inventory.counts(flag))
         )
         if is_flag and inventory.is_present(flag):
@@ -219,9 +220,16 @@ class Resolver:
         if not isinstance(text, str):
             return term
         bare = isinstance(term, Word) and not term.quoted
+        if (
+            isinstance(term, Word)
+            and ordering
+            and not _is_amount(text)
+            and self._hold_numbers(names)
+        ):
+            raise self._unknown(term)
         if (number := scalars.number(text)) is not None:
             kinds = set(map(kind_of, names))
-            meant = bare or kinds & set(_NUMERIC) or (ordering and kinds - {Kind.STRING})
+            meant = bare or kinds & set(_NUMERIC) or (ordering and kinds - {PropertyType.STRING})
             return Literal(term.at, number) if meant else term
         return self._quantity(term, text, names) if scalars.has_unit(text) else term
 
@@ -233,12 +241,17 @@ class Resolver:
                     cause = f"{text!r} is not an amount of {name}"
                     raise Mistake(term.at, cause, f"It is counted in {unit}.")
                 return Literal(term.at, amount)
-        if names and all(self._inventory.kind(name) in _NUMERIC for name in names):
+        if self._hold_numbers(names):
             raise Mistake(term.at, f"The unit of {names[0]} is not known", "Write a plain number.")
         return term
 
+    def _hold_numbers(self, names: tuple[str, ...]) -> bool:
+        return bool(names) and all(self._inventory.kind(name) in _NUMERIC for name in names)
+
     def _unknown(self, word: Word) -> Mistake:
         advice = property_advice(word.text, self._inventory.sent)
+        if not self._inventory.sent:
+            advice += " To name one that no node has yet, put it in `backquotes`."
         if "/" in word.text and self._inventory.knows(word.text.partition("/")[0]):
             advice = "There is no division: multiply the other side."
         return Mistake(word.at, f"No property is named {word.text[:80]!r}", advice)

@@ -105,25 +105,28 @@ def ordered(holds: Callable[[Any, Any], bool], left: Scalar, right: Scalar) -> T
 
 
 def like(value: Scalar, pattern: Scalar) -> Truth:
-    if value is None or pattern is None:
-        return None
-    return matcher(str(pattern))(str(value))
+    return None if pattern is None else matcher(str(pattern))(value)
 
 
 @lru_cache(maxsize=256)
-def matcher(pattern: str) -> Callable[[str], bool]:
+def matcher(pattern: str) -> Callable[[Scalar], Truth]:
     """A test for a LIKE pattern.
 
     The pieces between its `%` have fixed lengths, so the first place where each fits is the best
     one. No choice is ever taken back, whatever the pattern.
     """
+    needle = pattern[1:-1].lower()
+    if pattern[:1] == "%" == pattern[-1:] and not set(needle) & set("%_\\"):
+        return lambda value: None if value is None else needle in str(value).lower()
     (head, start), *rest = _pieces(pattern.lower())
     if not rest:
-        return lambda text: head.fullmatch(text.lower()) is not None
+        return lambda value: None if value is None else bool(head.fullmatch(str(value).lower()))
     *middle, (tail, tail_length) = rest
 
-    def matches(text: str) -> bool:
-        text = text.lower()
+    def matches(value: Scalar) -> Truth:
+        if value is None:
+            return None
+        text = str(value).lower()
         at, end = start, len(text) - tail_length
         if end < at or not head.match(text) or not tail.match(text, end):
             return False

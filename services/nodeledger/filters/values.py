@@ -260,3 +260,6 @@ _READERS: dict[str, Callable[[Node], Spread]] = {
     "has_gpu": _has_gpu,
     **{name: _derived(name, derive) for name, derive in _DERIVED.items()},
 }
+
+# The properties that a node can have without their being sent.
+COMPUTED = frozenset({"ledger", *_READERS})

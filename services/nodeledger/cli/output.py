@@ -37,6 +37,7 @@ _C1_CONTROLS = re.compile(rb"\xc2([\x80-\x9f])")
 
 
 def note(message: str) -> None:
+    sys.stdout.flush()
     for line in message.split("\n"):
         print(printable(line), file=sys.stderr, flush=True)
 

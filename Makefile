@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: demo test lint generate bench soak kafka
+
+demo: .venv/run.stamp
+	@$(BIN)/nodeledger demo --data .demo
+	@echo; echo "First put nodeledger on your path:  . $(BIN)/activate"
+
+test: .venv/dev.stamp
+	$(BIN)/python -m pytest
+
+lint: .venv/dev.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Rewrites the schemas and the diagrams from the code. The tests fail until they are current.
+generate: .venv/dev.stamp
+	$(BIN)/python -m tests.support.generated
+
+bench: .venv/dev.stamp
+	$(BIN)/python -m tests.benchmarks
+
+soak: .venv/dev.stamp
+	$(BIN)/python -m pytest -m soak
+
+kafka: .venv/dev.stamp
+	$(BIN)/python -m tests.support.broker
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/run.stamp: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e .
+	touch $@
+
+.venv/dev.stamp: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e '.[dev]'
+	touch $@ .venv/run.stamp

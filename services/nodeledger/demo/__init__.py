@@ -1,0 +1,1 @@
+"""A generated cluster to try nodeledger on."""

@@ -12,7 +12,7 @@ import tempfile
 
 from nodeledger.filters.fit import fit
 from nodeledger.filters.index import Index
-from nodeledger.filters.plan import plan_of
+from nodeledger.filters.plan import _short_plan
 from nodeledger.filters.resolve import resolve
 from nodeledger.lifecycle.state import LOST
 from tests.benchmarks.harness import Row, seconds
@@ -86,7 +86,7 @@ def database(state):
 
 def compare(index, db, where):
     def ours():
-        plan_of.cache_clear()
+        _short_plan.cache_clear()
         return index.match(resolve(where, [index.state]))
 
     def peer():

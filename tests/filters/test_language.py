@@ -80,6 +80,7 @@ def state():
         ("scratch > 1TB", [NEW]),
         ("scratch_gb = 2TB", [NEW]),
         ("core_count-busy_cores*2 = 0", [NEW]),
+        ("(core_count-busy_cores)*2 = 4 AND 2*-busy_cores-1 = -5", [NEW]),
         ("idle_cores = core_count-2", [NEW]),
         ("-weight < -4 AND weight > 1e-3 AND weight < 1e+1", [NEW]),
         ("free_memory_mb = 262044", [NEW]),
@@ -299,3 +300,18 @@ def test_an_empty_result_is_explained(state, where, sentence):
 
 def test_nothing_is_blamed_when_every_value_exists(state):
     assert why_empty(resolve("old AND new-1", [state]), [Index("main", state)]) == []
+
+
+def test_the_catalogue_has_all_of_grid5000s_properties():
+    pairs = """job_besteffort:besteffort job_deploy:deploy cpu_arch:cpuarch cpu_model:cputype
+        cpu_freq:cpufreq cpu_virt_type:virtual core_count_per_cpu:cpucore net_eth_count:ethnb
+        net_eth_count:eth_count net_eth_rate:eth_rate net_ib_rate:ib_rate net_ib_type:ib
+        net_myri_rate:myri_rate memory_size:memnode memory_size_per_cpu:memcpu
+        memory_size_per_core:memcore deploy_grub:grub"""
+    others = """ip_virtual cluster core cpu host ip network_address switch cpu_virt cpu_count
+        core_count net_eth net_ib net_ib_model net_myri net_myri_model gpu gpu_model gpu_count
+        rconsole myri10g myri10gmodel myri2g myri2gmodel ib10g ib10gmodel ib20g ib40g nodemodel
+        disktype"""
+    for new, old in (pair.split(":") for pair in pairs.split()):
+        assert property_name(old, []) == new
+    assert set(others.split()) <= CATALOGUE.keys()

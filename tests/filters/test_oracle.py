@@ -51,12 +51,13 @@ def quoted(text):
 
 def number(rng, depth=0):
     roll = rng.random()
-    if roll < 0.2 and depth < 2:
-        text = f"{number(rng, depth + 1)} {rng.choice('+-*')} {number(rng, depth + 1)}"
-        return rng.choice([text, f"({text})", f"(-({text}))"])
+    if roll < 0.3 and depth < 3:
+        sign = rng.choice(["{}", " {} "]).format(rng.choice("+--*"))
+        text = f"{number(rng, depth + 1)}{sign}{number(rng, depth + 1)}"
+        return rng.choice([text, f"({text})", f"-({text})", f"-{text}"]).replace("--", "- -")
     if roll < 0.55:
         return rng.choice(list(NUMBERS))
-    return rng.choice(["0", "1", "2", "2.5", "3", "-4", "1e1", "NULL"])
+    return rng.choice(["0", "1", "2", "2.5", "3", "-4", "1e1", "(NULL)"])
 
 
 def text(rng):

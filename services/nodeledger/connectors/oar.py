@@ -12,7 +12,7 @@ from typing import Any
 from msgspec import UNSET
 
 from nodeledger import cpulist, hostlist
-from nodeledger.connectors.listing import Context, Document, Format, Listing
+from nodeledger.connectors.listing import Context, Document, Format, Listing, some
 from nodeledger_events import AllocationRequest, NodeState, Observation
 from nodeledger_events.payloads import Properties
 from nodeledger_events.values import MAX_CORES, PropertyValue
@@ -58,12 +58,22 @@ def parse(documents: Sequence[Document], context: Context) -> Listing:
             shows_jobs |= "jobs" in row or isinstance(content, dict)
     _note_pages(listing, sum(map(len, hosts.values())), total)
     _observe_hosts(listing, hosts, listing.time or context.now)
-    if listing.nodes and not shows_jobs:
+    if listing.nodes:
+        _note_gaps(listing, (row for rows in hosts.values() for row in rows.values()), shows_jobs)
+    return listing
+
+
+def _note_gaps(listing: Listing, rows: Iterator[Row], shows_jobs: bool) -> None:
+    if not shows_jobs:
         listing.notes.append(
             "This output of OAR's does not show jobs, so no core is recorded as busy. "
             "OAR 2's `oarnodes -J` shows them."
         )
-    return listing
+    if not any("cpuset" in row for row in rows):
+        listing.notes.append(
+            "This is OAR's brief listing, so the nodes are recorded with no properties and no "
+            "drain orders. The REST API gives those at /resources/details."
+        )
 
 
 def _note_pages(listing: Listing, rows: int, total: int) -> None:
@@ -92,9 +102,7 @@ def _observe_hosts(listing: Listing, hosts: dict[str, dict[int, Row]], now: date
             f"Resources that are not cores, such as disks and VLANs, were left out: {skipped:,}."
         )
     if split:
-        listing.notes.append(
-            f"Fewer cores are listed than core_count says for {hostlist.fold(split)[:200]}."
-        )
+        listing.notes.append(f"Fewer cores are listed than core_count says for {some(split)}.")
 
 
 def _time(page: Row) -> datetime | None:

@@ -4,6 +4,7 @@ from functools import cache
 from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken, v_args
+from msgspec import structs
 
 from nodeledger.errors import InputError
 
@@ -39,7 +40,7 @@ _GRAMMAR = r"""
 ?sum: signed ((SIGN | TIMES) signed)*
 ?signed: SIGN* atom
 ?atom: (WORD | TEXT | QUOTED | NAME | NULL)     -> leaf
-     | _OPEN any_of _CLOSE
+     | _OPEN any_of _CLOSE                      -> bracketed
 
 _OR.2: /or(?![\w.%:@\/-])/i | "||" | "|"
 _AND.2: /and(?![\w.%:@\/-])/i | "&&" | "&"
@@ -114,6 +115,10 @@ class _Builder(Transformer[Token, Tree]):
             return Word(at, text, quoted=True)
         return Literal(at, text) if token.type == "TEXT" else Property(at, text.lower())
 
+    def bracketed(self, inner: Tree) -> Tree:
+        is_term = isinstance(inner, Word | Arithmetic)
+        return structs.replace(inner, bracketed=True) if is_term else inner
+
     def signed(self, *parts: Any) -> Tree:
         *signs, operand = parts
         at, sign = signs[0].start_pos, "-" if signs.count("-") % 2 else "+"
@@ -122,7 +127,14 @@ class _Builder(Transformer[Token, Tree]):
         return Arithmetic(at, [Literal(at, -1 if sign == "-" else 1), operand], ["*"])
 
     def sum(self, *parts: Any) -> Tree:
-        return Arithmetic(parts[0].at, list(parts[::2]), list(map(str, parts[1::2])))
+        operands: list[Tree] = []
+        operators: list[str] = []
+        for operator, operand in zip(("", *parts[1::2]), parts[::2], strict=True):
+            # A sign joins the run, so that the a-b of 2*-a-b is not bound more tightly than *.
+            is_sign = isinstance(operand, Arithmetic) and not operand.bracketed
+            operands += operand.operands if is_sign else [operand]
+            operators += [str(operator), "*"] if is_sign else [str(operator)]
+        return Arithmetic(parts[0].at, operands, operators[1:])
 
     def comparison(self, left: Tree, operator: Token, right: Tree) -> Tree:
         spelling = operator.upper()

@@ -57,13 +57,21 @@ class Join(NamedTuple):
 Plan = Test | Join
 
 
-@lru_cache(maxsize=512)
 def plan_of(resolved: str) -> Plan:
+    # The plan of a long filter takes megabytes, so few of those are kept.
+    return (_short_plan if len(resolved) < 1000 else _long_plan)(resolved)
+
+
+def _compile(resolved: str) -> Plan:
     try:
         # Resolving has applied the limits, and may itself have added a bracket.
         return _plan(parse(resolved, max_levels=math.inf), True)
     except Mistake as mistake:
         raise mistake.error(resolved) from None
+
+
+_short_plan = lru_cache(maxsize=2048)(_compile)
+_long_plan = lru_cache(maxsize=64)(_compile)
 
 
 def keys_of(name: str, value: Cell) -> set[Scalar]:

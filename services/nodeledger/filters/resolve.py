@@ -120,12 +120,12 @@ class Resolver:
         written = children(tree)
         terms = self._terms(written)
         names = properties_in(*terms)
-        if not (isinstance(tree, Comparison) and "LIKE" in tree.operator):
-            ordering = isinstance(tree, Between) or (
-                isinstance(tree, Comparison) and tree.operator in scalars.ORDERINGS
-            )
-            terms = [self._typed(term, names, ordering) for term in terms]
-        left, *rest = map(_settled, terms)
+        operator = tree.operator if isinstance(tree, Comparison) else ""
+        ordering = isinstance(tree, Between) or operator in scalars.ORDERINGS
+        left, *rest = (
+            _settled(term if _is_pattern(term, operator) else self._typed(term, names, ordering))
+            for term in terms
+        )
         match tree:
             case Comparison():
                 return Comparison(tree.at, left, tree.operator, rest[0])
@@ -139,8 +139,9 @@ class Resolver:
         """The sides of one test with their properties found. The words that remain are values."""
         left = self._term(written[0])
         terms = [left, *(self._term(term, left) for term in written[1:])]
-        if any(isinstance(term, Word) and "-" in term.text[1:] for term in terms) and any(
-            map(self._is_numeric, terms)
+        # In host=gpu-1 the hyphen is part of a name. Only among numbers is it a minus.
+        if any(isinstance(term, Word) and "-" in term.text[1:] for term in terms) and (
+            not properties_in(*terms) or any(map(self._is_numeric, terms))
         ):
             terms = [self._subtraction(term) for term in terms]
         names = properties_in(*terms)
@@ -190,13 +191,16 @@ class Resolver:
         return [Word(tree.at, text) for text in texts]
 
     def _subtraction(self, term: Tree) -> Tree:
-        split = len(self._pieces(term)) > 1
-        return self._arithmetic(Arithmetic(term.at, [term], [])) if split else term
+        pieces = self._pieces(term)
+        if len(pieces) == 1:
+            return term
+        return self._arithmetic(Arithmetic(term.at, pieces, ["-"] * (len(pieces) - 1)))
 
     def _arithmetic(self, tree: Arithmetic) -> Tree:
         operands, operators = [], []
         for operator, written in zip(["", *tree.operators], tree.operands, strict=True):
-            pieces = self._pieces(written)
+            apart = isinstance(written, Word) and written.bracketed
+            pieces = [self._subtraction(written)] if apart else self._pieces(written)
             operators += [operator, *"-" * (len(pieces) - 1)]
             for piece in pieces:
                 operands.append(self._operand(self._term(piece)))
@@ -252,8 +256,8 @@ class Resolver:
         advice = property_advice(word.text, self._inventory.sent)
         if not self._inventory.sent:
             advice += " To name one that no node has yet, put it in `backquotes`."
-        if "/" in word.text and self._inventory.knows(word.text.partition("/")[0]):
-            advice = "There is no division: multiply the other side."
+        if self._inventory.knows(word.text.replace("%", "/").partition("/")[0]):
+            advice = "There is no division or remainder: multiply the other side."
         return Mistake(word.at, f"No property is named {word.text[:80]!r}", advice)
 
 
@@ -269,13 +273,18 @@ def _is_plain_value(word: Word) -> bool:
     return _is_amount(word.text) or scalars.boolean(word.text) is not None
 
 
+def _is_pattern(term: Tree, operator: str) -> bool:
+    """Beside LIKE, a number stays as it was spelt."""
+    return "LIKE" in operator and not isinstance(term, Arithmetic)
+
+
 def _settled(term: Tree) -> Tree:
     """The words that are left are text."""
     if isinstance(term, Word):
         truth = None if term.quoted else scalars.boolean(term.text)
         return Literal(term.at, term.text if truth is None else "YES" if truth else "NO")
-    for part in walk(term):
-        if isinstance(part, Word):
+    for part in walk(term) if isinstance(term, Arithmetic) else ():
+        if isinstance(part, Word) or scalars.has_unit(str(getattr(part, "value", ""))):
             raise Mistake(part.at, "No property here has a unit", "Write a plain number.")
     return term
 

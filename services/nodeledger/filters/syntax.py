@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from .catalogue import CATALOGUE, canonical
+from .catalogue import BUILT_IN, CATALOGUE, canonical
 from .scalars import Scalar
 
 
@@ -17,6 +17,7 @@ class Word(Tree, frozen=True):
 
     text: str
     quoted: bool = False
+    bracketed: bool = False
 
 
 class Property(Tree, frozen=True):
@@ -32,6 +33,7 @@ class Arithmetic(Tree, frozen=True):
 
     operands: list[Tree]
     operators: list[str]
+    bracketed: bool = False
 
 
 class Comparison(Tree, frozen=True):
@@ -130,15 +132,27 @@ def render(tree: Tree) -> str:
 def _render_test(tree: Tree) -> str:
     match tree:
         case Comparison():
-            return f"{_term(tree.left)} {tree.operator} {_term(tree.right)}"
+            return f"{_term(tree.left)} {tree.operator} {_right(tree.right)}"
         case In():
-            choices = ", ".join(map(_term, tree.choices))
+            choices = ", ".join(map(_right, tree.choices))
             return f"{_term(tree.left)} {'NOT ' * tree.negated}IN ({choices})"
         case Between():
-            bounds = f"{_term(tree.low)} AND {_term(tree.high)}"
+            bounds = f"{_right(tree.low)} AND {_right(tree.high)}"
             return f"{_term(tree.left)} {'NOT ' * tree.negated}BETWEEN {bounds}"
         case IsNull():
             return f"{_term(tree.left)} IS {'NOT ' * tree.negated}NULL"
+    return _term(tree)
+
+
+def _backquoted(tree: Property) -> str:
+    """Backquotes keep a word a property after the last node that had it has gone."""
+    return "`" + tree.name.replace("`", "``") + "`"
+
+
+def _right(tree: Tree) -> str:
+    """Here even a word from the catalogue could be taken for a value, unless it is built in."""
+    if isinstance(tree, Property) and canonical(tree.name) not in BUILT_IN:
+        return _backquoted(tree)
     return _term(tree)
 
 
@@ -149,8 +163,7 @@ def _term(tree: Tree) -> str:
         case Property() if canonical(tree.name) in CATALOGUE:
             return tree.name
         case Property():
-            # Backquotes keep it a property after the last node that had it has gone.
-            return "`" + tree.name.replace("`", "``") + "`"
+            return _backquoted(tree)
         case Arithmetic():
             parts = []
             for operator, operand in zip(["", *tree.operators], tree.operands, strict=True):

@@ -50,11 +50,14 @@ def take_in(backend: Backend, listings: Listings, settings: Settings) -> Importe
     when = f"{stated:%Y-%m-%dT%H:%M:%SZ}"
     imported = _record(backend, listings, settings, stated, keep_going=False)
     if not any(blocks(result) for _, result in imported.results):
-        imported.notes.append(f"Recorded as of {when}, the time that the listing states.")
+        imported.notes.append(f"The listing is taken to be of {when}, the time that it states.")
         return imported
     # An undated file was taken to be of now, so the ledger's later word may not be later at all.
     imported = _record(backend, listings, settings, datetime.now(UTC), settings.keep_going)
-    imported.notes.append(f"The listing is of {when}, but could not go there: it is taken as now.")
+    imported.notes.append(
+        f"The listing states the time {when}, but the ledger has later word on its nodes, so it is "
+        "taken to be of now. With --time, a listing that is too old is refused instead."
+    )
     return imported
 
 

@@ -71,7 +71,9 @@ def _records(
     reason = names.index("reason") if "reason" in names else None
     records: list[tuple[int, list[str]]] = []
     for number, line in enumerate(lines, first):
-        if records and reason is not None and line.strip() and not _starts_row(line, names):
+        # What has no line end may be the start of a row that was cut off.
+        may_go_on = records and reason is not None and number < first + len(lines) - 1
+        if may_go_on and line.strip() and not _starts_row(line, names):
             records[-1][1].append(line.rstrip("\r"))
         elif line.strip():
             records.append((number, [line.rstrip("\r")]))
@@ -89,7 +91,10 @@ def _records(
 
 
 def _starts_row(line: str, names: list[str]) -> bool:
-    return line.count("|") >= max(1, names.index("reason") // 2)
+    cells, start = line.split("|"), names.index("timestart")
+    if start > names.index("reason"):
+        return len(cells) >= len(names)
+    return len(cells) > start and bool(re.match(r"[0-9]{2}|Time", cells[start]))
 
 
 def _outage(document: Document, line: int, row: dict[str, str], zone: tzinfo) -> Outage:

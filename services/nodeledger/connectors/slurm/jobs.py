@@ -26,7 +26,8 @@ _PLACE = re.compile(r"\sNodes=(\S+) CPU_IDs=([0-9,-]*) Mem=([0-9]{1,14})\b")
 def read(document: Document, text: str) -> Iterator[tuple[str, AllocationRequest]]:
     """Each node's name, with a job on it."""
     records = START.split(text)[1:]
-    if len(records) > 1 and "WorkDir=" in records[0] and "WorkDir=" not in records[-1]:
+    is_short = len(records) > 1 and "WorkDir=" in records[0] and "WorkDir=" not in records[-1]
+    if is_short and not text.endswith("\n\n"):
         raise document.error("the list of jobs is cut off. Save the whole output.")
     for record in records:
         try:

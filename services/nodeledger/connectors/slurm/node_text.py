@@ -16,7 +16,7 @@ _NEXT_KEY = (
 _ENDS_TEXT = re.compile(_NEXT_KEY)
 # A reason may hold anything, another stamp included. Its own stamp ends its first line.
 _STAMPED = re.compile(
-    rf"(.*?) \[([^\s\[\]]{{1,256}})@([^\[\]@]{{1,64}})\](?=[ \t]*$| {{8}}|{_NEXT_KEY})",
+    rf"(.*?) \[([^\s\[\]]{{1,256}})@([^\[\]@]{{0,64}}[0-9Z])\](?=[ \t]*$| {{8}}|{_NEXT_KEY})",
     re.MULTILINE,
 )
 _NEEDED = ("State", "CPUTot", "RealMemory")

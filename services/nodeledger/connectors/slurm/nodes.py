@@ -21,6 +21,7 @@ class _Seen(Struct):
     times: list[datetime] = []
     repeated: dict[str, None] = {}
     has_jobs: bool = False
+    is_one_stream: bool = False
 
 
 def _recognises(document: Document) -> bool:
@@ -30,7 +31,7 @@ def _recognises(document: Document) -> bool:
 
 
 def _parse(documents: Sequence[Document], context: Context) -> Listing:
-    listing, seen = Listing(), _Seen()
+    listing, seen = Listing(), _Seen(is_one_stream=len(documents) == 1)
     for document in documents:
         for node in _read(document, context.zone, seen, listing):
             if node.name in seen.nodes and seen.nodes[node.name][0] != node:
@@ -58,7 +59,8 @@ def _read(document: Document, zone: tzinfo, seen: _Seen, listing: Listing) -> li
         seen.times += [time] if time else []
         return nodes
     # Slurm passes on whatever bytes a job's name or a reason holds.
-    of_nodes, of_jobs = _sections(document.data.decode(errors="replace").replace("\r\n", "\n"))
+    text = document.data.decode(errors="replace").replace("\r\n", "\n")
+    of_nodes, of_jobs = _sections(text, seen.is_one_stream)
     if not (of_jobs or node_text.START.search(of_nodes) or _NO_NODES.search(of_nodes)):
         raise document.error("this is not the output of `scontrol show node`, as text or JSON.")
     seen.has_jobs |= bool(of_jobs)
@@ -73,12 +75,12 @@ def _read(document: Document, zone: tzinfo, seen: _Seen, listing: Listing) -> li
     return nodes
 
 
-def _sections(text: str) -> tuple[str, str]:
-    """The nodes and the jobs, where one stream has both."""
+def _sections(text: str, is_one_stream: bool) -> tuple[str, str]:
+    """The nodes and the jobs. In a list of jobs alone, what looks like a node is a job's name."""
     first_job, first_node = _SECTION.search(text), node_text.START.search(text)
     if not first_job:
         return text, ""
-    if first_node and first_node.start() > first_job.start() and "CPUTot=" in text:
+    if is_one_stream and first_node and first_node.start() > first_job.start():
         return text[first_node.start() :], text[: first_node.start()]
     return text[: first_job.start()], text[first_job.start() :]
 

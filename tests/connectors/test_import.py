@@ -1,0 +1,140 @@
+import gzip
+import json
+
+import pytest
+
+from tests.support.events import event, lines, registered
+from tests.support.listings import records, reports, slurm_node, states, take, took
+from tests.support.needs import shared_data
+
+TWO = slurm_node("n1") + slurm_node("n2")
+
+
+def test_counts_leave_out_the_poll_and_tell_what_is_unchanged(cli):
+    zero = dict.fromkeys(("accepted", "refused", "duplicate", "late", "unchanged"), 0)
+    assert took(cli, TWO).json == zero | {"accepted": 3}  # two nodes and a queue
+    assert took(cli, gzip.compress(TWO.encode()), "-").json == zero | {"unchanged": 2}
+    assert records(cli)[-1]["data"]["event"]["type"] == "nodeledger.source.polled"
+
+
+def test_a_poll_leaves_another_sources_fault_and_drain_standing(cli):
+    took(cli, TWO)
+    others = [event("node.fault_opened", "n1", fault="ecc"), event("node.drain_ordered", "n2")]
+    cli.ok("ingest", "-", stdin=lines(others))
+    took(cli, TWO, "--complete")
+    assert states(cli) == {"n1": "UNHEALTHY", "n2": "DECOMMISSIONED"}
+
+
+def test_only_the_same_source_lifts_a_drain(cli):
+    took(cli, slurm_node("n1", "IDLE+DRAIN"), "--source", "/old")
+    took(cli, slurm_node("n1"))
+    assert states(cli) == {"n1": "DECOMMISSIONED"}
+    took(cli, slurm_node("n1"), "--source", "/old")
+    assert states(cli) == {"n1": "RUNNING"}
+
+
+@pytest.mark.parametrize("size", [2, 1200])
+def test_only_a_complete_listing_names_the_missing(cli, size):
+    nodes = [slurm_node(f"node-{number}") for number in range(size)]
+    took(cli, "".join(nodes), "--time", "2026-03-01")
+    took(cli, "".join(nodes[1:]), "--time", "2026-03-02")
+    assert not cli.json("node", "node-0")["missing"]
+    ran = took(cli, "".join(nodes[1:]), "--complete", "--time", "2026-03-03")
+    gone, there = cli.json("node", "node-0"), cli.json("node", "node-1")
+    assert "No longer listed, and left in their last state: node-0." in ran.err
+    assert (gone["missing"], gone["node_state"]) == (True, "RUNNING")
+    assert (gone["last_seen"][:10], there["last_seen"][:10]) == ("2026-03-01", "2026-03-03")
+    assert "Listed again: node-0." in took(cli, "".join(nodes), "--complete").err
+
+
+def test_a_partial_listing_never_shrinks_a_node(cli):
+    took(cli, slurm_node("n1"))
+    smaller = slurm_node("n1", "DOWN", cpus=4, memory=8000)
+    assert "add --complete" in took(cli, smaller).err
+    n1 = cli.json("node", "n1")
+    assert (n1["node_state"], n1["capability"]) == ("LOST", {"memory_mb": 16000, "vcores": 8})
+    took(cli, smaller, "--complete")
+    assert cli.json("node", "n1")["capability"] == {"memory_mb": 8000, "vcores": 4}
+
+
+def test_some_of_a_hosts_cores_do_not_stand_for_all(cli):
+    rows = json.loads(shared_data("oar/subset.json").read_text())
+    took(cli, json.dumps(rows))
+    before = cli.json("node", "uvb-10")
+    one = next(row for row in rows.values() if row["host"].startswith("uvb-10"))
+    page = json.dumps({"items": [one | {"state": "Dead"}], "total": 50})
+    assert "left as they were" in took(cli, page).err
+    after = cli.json("node", "uvb-10")
+    assert (after["cores"], after["node_state"]) == (before["cores"], before["node_state"])
+    assert take(cli, page, "--complete").status == 2
+
+
+def test_short_and_whole_names_meet(cli):
+    known = [registered(name) for name in ("n1.example.org", "n2", "10.0.0.1")]
+    cli.ok("ingest", "-", stdin=lines(known))
+    took(cli, "".join(slurm_node(name, "DOWN") for name in ("N1", "n2.example.org", "10")))
+    assert states(cli) == {
+        "10": "LOST",
+        "10.0.0.1": "RUNNING",
+        "n1.example.org": "LOST",
+        "n2": "LOST",
+    }
+
+
+def test_a_short_name_of_two_nodes_is_an_error(cli):
+    cli.ok("ingest", "-", stdin=lines([registered("n1.a.example"), registered("n1.b.example")]))
+    ran = take(cli, TWO)
+    assert (ran.status, "short name of 2 nodes" in ran.err) == (2, True)
+
+
+def test_an_old_listing_is_all_or_nothing(cli):
+    took(cli, slurm_node("n1"), "--time", "2026-03-02")
+    old = slurm_node("n1", "DOWN") + slurm_node("n2")
+    ran = take(cli, old, "--time", "2026-03-01")
+    assert (ran.status, "n1: stale" in ran.err, list(states(cli))) == (1, True, ["n1"])
+    assert take(cli, old, "--time", "2026-03-01", "--keep-going").status == 1
+    assert states(cli) == {"n1": "RUNNING", "n2": "RUNNING"}
+
+
+def test_a_listing_is_of_the_time_that_it_states_where_it_can_be(cli):
+    sample = shared_data("slurm/slurm-web/25.11_v0.0.44_nodes.json")
+    cli.ok("import", sample)
+    assert cli.json("node", "cn2")["since"] == "2025-11-16T19:36:10Z"
+    cli.ok("drain", "cn3")
+    assert "taken to be of now" in cli.ok("import", sample).err
+
+
+def test_a_dry_run_and_a_bad_second_file_write_nothing(cli, tmp_path):
+    assert took(cli, TWO, "--dry-run").json["accepted"] == 3
+    (tmp_path / "bad.csv").write_text("host,cores\nn1,many\n")
+    assert take(cli, TWO, "-", tmp_path / "bad.csv").status == 2
+    assert not reports(cli)
+
+
+def test_each_ledger_has_its_own_nodes(cli):
+    took(cli, slurm_node("n1.a.example"), "--ledger", "a")
+    took(cli, slurm_node("n1"))
+    took(cli, "node,start,end\nn1,2026-02-01,2026-02-02\n")
+    assert list(states(cli, "--ledger", "main", "--at", "2026-02-01")) == ["n1"]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("Dear all\n", (), "hpcpack    HPC Pack's"),
+        ('{"clusterMetrics": {}}', (), "These kinds are known"),
+        (lines([registered("n1"), registered("n2")]), (), "`nodeledger ingest`"),
+        ("\n", (), "stdin is empty"),
+        (gzip.compress(TWO.encode())[:-9], (), "cut off or damaged"),
+        (TWO, ("--format", "slrum"), "Did you mean slurm?"),
+        (TWO, ("--timezone", "Europe/Pariss"), "Did you mean Europe/Paris"),
+        (TWO, ("--since", "2026-01-01"), "--since is for a history"),
+        (TWO, ("--tim", "now"), "Unknown option: --tim"),
+        (TWO, ("absent.txt",), "Cannot use absent.txt"),
+        *((TWO, ("--format", kind), "stdin: ") for kind in ("oar", "yarn", "hpcpack", "grid5000")),
+        *(("[1]", ("--format", kind), "stdin: ") for kind in ("slurm", "sacctmgr", "outages")),
+    ],
+)
+def test_bad_input_is_named(cli, text, options, message):
+    ran = take(cli, text, *options)
+    assert (ran.status, message in ran.err) == (2, True), ran.err

@@ -1,0 +1,114 @@
+import pytest
+
+from tests.support.cli import Cli
+from tests.support.listings import records, reports, slurm_node, take, took
+from tests.support.needs import shared_data
+
+CLEAN = "host,cores,memory_mb,cpufreq,rack\nn1,32,262144,2.4,A1\nn2,8,1536,3,A2\n"
+SAVED = {
+    "semicolons": "host;cores;memory_mb;cpufreq;rack\nn1;32;262144;2,4;A1\nn2;8;1536;3;A2\n",
+    "Excel": "\ufeffsep=;\r\nHOST ;Cores;Memory (GB);CPUFreq;Rack;\r\nn1;32;256;2,4;A1;\r\n"
+    "n2;8;1,5;3;A2;\r\n;;;;;\r\n",
+    "title and total": "Nodes,,,,\nName:,our cluster\n\nHost Name,CPUs,RAM,cpufreq,rack\n"
+    "n1,32.0,256 GB,2400 MHz,A1\n\nn2,8 cores,1536M,3GHz,A2\nTotal,40,,,\nChecked in May,,,,\n",
+    "thousands": "host\tcores\tmemory_mb\tcpufreq\track\n"
+    "n1\t32\t262.144\t2,4\tA1\nn2\t8\t1\u00a0536\t3\tA2",
+    "quoted": 'node, cores, memory, cpufreq, rack\nn1, 32, "262,144 MB", "2,4", A1\n'
+    'n2, 8, "1,5 Go", 3, A2\n',
+    "row of units": "rack,memory,host,cores,cpufreq\n,(GiB),,,(GHz)\nA1,256,n1,32,2.4\n"
+    "A2,1.5,n2,8,3\n",
+}
+
+
+def described(cli):
+    return {n: (r["capability"], r["rack_name"], r["properties"]) for n, r in reports(cli).items()}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_sheets_as_people_save_them_give_the_clean_result(cli, tmp_path, form):
+    took(clean := Cli(tmp_path / "clean"), CLEAN)
+    took(cli, SAVED[form])
+    assert described(cli) == described(clean)
+    assert described(cli)["n1"] == ({"memory_mb": 262144, "vcores": 32}, "A1", {"cpufreq": 2.4})
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("host,memory\nn1,256\n", "line 2, column memory: '256' has no unit"),
+        ("host,cores\nn1,many\n", "line 2, column cores: 'many' is not a count"),
+        ("host,cores\nn1,2.5\n", "not a whole number"),
+        ("host,cores\nn1,9000\n", "up to 8,192"),
+        ("host,memory\nn1,3 GHz\n", "is not a size"),
+        ("host;scratch_gb\nn1;1.024\n", "could be a decimal or a thousand times more"),
+        ("host,cpufreq\nn1,2,4\n", "line 2 has more cells than the header"),
+        ("host,cpufreq\nn1,#REF!\n", "formula's error"),
+        ("host,cores\n,8\n", "line 2, column host: '' is no host name"),
+        ("host,cores\nn[1-,8\n", "line 2: The brackets"),
+        ("host,cores\nn1,8\nN1,16\n", "lines 2 and 3 describe N1 differently"),
+        ("host,rack,Rack\nn1,a,b\n", "two columns rack"),
+        ('host,note\nn1,"19 inch\nn2,x\n', "line 2 opens a quotation mark"),
+        (b"host,note\nn1,caf\xe9\n", "line 2 is not UTF-8"),
+        ("host,cores\nn1,8\n".encode("utf-16"), "UTF-16"),
+        (b"PK\x03\x04", "Save the sheet as CSV"),
+        ("serial,cores\n1,8\n", "with a host column"),
+    ],
+)
+def test_what_is_ambiguous_or_wrong_is_named_and_changes_nothing(cli, text, message):
+    ran = take(cli, text)
+    assert (ran.status, message in ran.err) == (2, True), ran.err
+    assert not reports(cli)
+
+
+def test_codes_and_lists_stay_text(cli):
+    took(cli, 'host,serial,bios,ids,ip2,slot\nn1,007,1.10,"0,1",192.168.100.101,4\n')
+    assert cli.json("node", "n1")["properties"] == {
+        "serial": "007",
+        "bios": "1.10",
+        "ids": "0,1",
+        "ip2": "192.168.100.101",
+        "slot": 4,
+    }
+
+
+def test_an_inventory_never_changes_a_state(cli):
+    took(cli, slurm_node("n1.example.org", "MIXED", busy=8) + slurm_node("n2.example.org", "DOWN"))
+    ran = took(cli, "host,state,cores,row\nn[1-3],RUNNING,4,B\n")
+    seen = reports(cli, "--where", "row='B' AND sheet_state='RUNNING'")
+    assert {name: (n["node_state"], n["capability"]["vcores"]) for name, n in seen.items()} == {
+        "n1.example.org": ("RUNNING", 8),
+        "n2.example.org": ("LOST", 8),
+        "n3": ("NEW", 4),
+    }
+    assert "kept the scheduler's count" in ran.err
+    assert "n3: no cores or no memory given" in ran.err
+
+
+def test_an_empty_cell_leaves_what_is_known_and_a_repeat_records_nothing(cli):
+    took(cli, CLEAN)
+    before = records(cli)
+    assert took(cli, CLEAN.replace("262144,2.4", ",")).json["unchanged"] == 2
+    assert records(cli) == before
+
+
+def test_the_reference_apis_files_agree_with_the_sheet_made_from_them(cli, tmp_path):
+    sheet = Cli(tmp_path / "sheet")
+    assert sheet.json("import", shared_data("oar/grid5000-nodes.csv"))["accepted"] == 939
+    assert sheet.json("cores")["counts"]["total"] == 31190
+    cli.ok("import", *shared_data("oar/refapi").glob("*.json"))
+    expected, seen = reports(sheet), reports(cli)
+    assert len(seen) == 6
+    for name, node in seen.items():
+        theirs = expected[name]["properties"]
+        differing = {key for key, value in node["properties"].items() if theirs.get(key) != value}
+        assert differing <= {"nodemodel", "gpu_compute_capability"}, name
+        assert (node["node_state"], node["capability"]) == ("NEW", expected[name]["capability"])
+
+
+def test_files_of_2011(cli):
+    cli.ok("import", *shared_data("oar/refapi/2011").glob("*.json"))
+    node = cli.json("node", "paramount-1")
+    assert node["capability"] == {"memory_mb": 8192, "vcores": 4}
+    assert (node["properties"]["cpu_count"], node["properties"]["cpufreq"]) == (2, 2.33)
+    assert len(reports(cli, "--where", "net_myri")) == 2
+    assert list(reports(cli, "--where", "cpu_virt")) == [node["node_id"]]

@@ -1,0 +1,221 @@
+import json
+
+import pytest
+
+from tests.support.cli import Cli
+from tests.support.events import event, lines
+from tests.support.listings import reports, slurm_job, slurm_node, states, take, took
+from tests.support.needs import shared_data
+
+SNAPSHOTS = {
+    "1-idle": "2026-12-25T17:13:46Z",
+    "2-busy": "2026-12-25T17:13:54Z",
+    "3-draining": "2026-12-25T17:14:03Z",
+    "6-resumed": "2026-12-25T17:15:52Z",
+}
+LAYOUTS = ("scontrol-show-node.txt", "scontrol-o-show-node.txt", "sinfo.json")
+
+
+def snapshot(cli, name, *files):
+    folder = shared_data(f"slurm/22.05/{name}")
+    return cli.ok("import", *(folder / file for file in files), "--time", SNAPSHOTS[name])
+
+
+@pytest.mark.parametrize("name", SNAPSHOTS)
+def test_the_three_layouts_of_a_snapshot_agree(tmp_path, name):
+    seen = []
+    for layout in LAYOUTS:
+        cli = Cli(tmp_path / layout)
+        snapshot(cli, name, layout)
+        seen.append(reports(cli))
+    assert len(seen[0]) == 9
+    assert seen[0] == seen[1] == seen[2]
+
+
+def test_the_snapshots_in_order_tell_the_story(cli):
+    for name in SNAPSHOTS:
+        snapshot(cli, name, LAYOUTS[0], "scontrol-d-show-job.txt")
+    then = reports(cli, "--at", SNAPSHOTS["3-draining"])
+    n1, n2, n3 = then["n1"], then["n2"], then["n3"]
+    assert n1["node_state"] == "DECOMMISSIONING"
+    assert (n1["cores"]["draining"], n1["cores"]["offline"]) == ("0-2,4-5", "3,6-7")
+    assert [(a["job"], a["user"], a["queue"], a["memory_mb"]) for a in n1["allocations"]] == [
+        ("1", "root", "batch", 1536),
+        ("2", "root", "batch", 1024),
+    ]
+    assert (n2["reason"], n2["actor"]) == ("DIMM B2 ECC errors, ticket=4711", "daemon")
+    assert n2["drain"]["since"] == "2026-12-25T17:13:55Z"
+    assert (n3["node_state"], n3["reason"], n3["allocations"]) == ("LOST", "PSU failed | rack1", [])
+    assert then["n4"]["cores"]["reserved"] == "0-7"
+    assert (then["n8"]["node_state"], then["n9"]["node_state"]) == ("DECOMMISSIONED", "NEW")
+    assert [states(cli)[name] for name in ("n1", "n2", "n3")] == ["RUNNING"] * 3
+
+
+def test_without_jobs_the_busy_count_is_kept(cli):
+    ran = snapshot(cli, "3-draining", "sinfo.json")
+    n1 = cli.json("node", "n1")
+    assert (n1["used"], n1["core_numbers_known"]) == ({"memory_mb": 2560, "vcores": 5}, False)
+    assert "core numbers" in ran.err
+
+
+def test_partitions_are_queues_and_a_node_counts_once_in_the_whole(cli):
+    snapshot(cli, "1-idle", "sinfo.json")
+    counted = {name: cli.json("queue", name)["num_nodes"] for name in ("default", "batch", "debug")}
+    assert counted == {"default": 8, "batch": 8, "debug": 2}
+    assert cli.json("queue")["total_node_capacity"] == 7 * 16000 + 32000
+    assert list(reports(cli, "--where", "features='ssd' AND partition='debug'")) == ["n1", "n2"]
+
+
+def test_a_queue_that_an_administrator_configured_is_left_alone(cli):
+    took(cli, slurm_node("n1"))
+    limits = {"memory_mb": 4096, "vcores": 2}
+    configured = event(
+        "queue.configured", "batch", where="partition='batch'", min_allocation=limits
+    )
+    cli.ok("ingest", "-", stdin=lines([configured]))
+    assert took(cli, slurm_node("n1")).json["accepted"] == 0
+    assert cli.json("queue", "batch")["min_allocation"] == limits
+
+
+@pytest.mark.parametrize(
+    ("sample", "node", "state", "reason", "used"),
+    [
+        ("rivos/21.08_sinfo.json", "cs2", "RUNNING", None, 4),
+        ("rivos/21.08_sinfo.json", "cs5", "LOST", None, 0),
+        ("slurm-web/24.05_v0.0.41_node-down.json", "cn026", "LOST", "CPU dead", 0),
+        ("slurm-web/24.05_v0.0.41_node-draining.json", "cn1", "DECOMMISSIONING", "ECC", 1),
+        ("slurm-web/24.11_v0.0.42_nodes.json", "cn4", "DECOMMISSIONED", "ECC", 0),
+        ("slurm-web/25.05_v0.0.43_nodes.json", "gpu1", "RUNNING", None, 0),
+        ("slurm-web/25.11_v0.0.44_nodes.json", "cn4", "RUNNING", None, 46),
+    ],
+)
+def test_json_of_each_version(cli, sample, node, state, reason, used):
+    cli.ok("import", shared_data(f"slurm/{sample}"))
+    report = cli.json("node", node)
+    assert (report["node_state"], report["used"]["vcores"]) == (state, used)
+    assert report["reason"] is None if reason is None else report["reason"].startswith(reason)
+
+
+@pytest.mark.parametrize(
+    ("seen", "state", "drained", "standby"),
+    [
+        ("IDLE+COMPLETING", "RUNNING", False, False),
+        ("IDLE+CLOUD+A_FLAG_OF_THE_FUTURE", "RUNNING", False, False),
+        ("IDLE+FAIL", "DECOMMISSIONED", True, False),
+        ("MAINT", "DECOMMISSIONED", True, False),
+        ("IDLE+INVALID_REG", "UNHEALTHY", False, False),
+        ("IDLE+DRAIN+INVALID_REG", "DECOMMISSIONED", True, False),
+        ("DOWN+DRAIN", "LOST", True, False),
+        ("DOWN*+DRAIN", "LOST", True, False),
+        ("DOWN+POWERED_DOWN", "LOST", False, False),
+        ("IDLE+POWERED_DOWN", "SHUTDOWN", False, True),
+        ("IDLE+POWER", "SHUTDOWN", False, True),
+        ("IDLE+DRAIN+POWERING_UP", "SHUTDOWN", True, True),
+        ("IDLE+POWER_DOWN", "RUNNING", False, False),
+        ("FUTURE", "NEW", False, False),
+        ("UNKNOWN+DRAIN", "NEW", True, False),
+    ],
+)
+def test_states(cli, seen, state, drained, standby):
+    took(cli, slurm_node("n1", seen))
+    n1 = cli.json("node", "n1")
+    assert (n1["node_state"], bool(n1["drain"]), n1["standby"]) == (state, drained, standby)
+
+
+def test_a_node_that_is_not_responding_keeps_its_state_and_jobs(cli):
+    took(cli, slurm_node("n1", "MIXED+NOT_RESPONDING", busy=2) + slurm_job(7, "n1", "0,4"))
+    n1 = cli.json("node", "n1")
+    assert (n1["node_state"], n1["cores"]["busy"]) == ("RUNNING", "0,4")
+    assert (n1["native_state"], n1["health_report"]) == ("MIXED+NOT_RESPONDING", "Not responding")
+
+
+@pytest.mark.parametrize("one_line", [False, True])
+def test_a_reason_may_look_like_other_fields(cli, one_line):
+    tail = (
+        "Reason=State=IDLE [a@b] Comment=x [ops@example.org@2026-03-01T09:00:00]\n"
+        "          second line\n   Comment=row B, CPUTot=1\n   ReservationName=r"
+    )
+    text = slurm_node("n1", "IDLE+DRAIN", tail=tail)
+    took(cli, text.replace("\n   ", " ") if one_line else text, "--timezone", "europe/paris")
+    n1 = cli.json("node", "n1")
+    assert n1["drain"]["reason"] == "State=IDLE [a@b] Comment=x\nsecond line"
+    assert (n1["actor"], n1["drain"]["since"]) == ("ops@example.org", "2026-03-01T08:00:00Z")
+    assert (n1["properties"]["comment"], n1["capability"]["vcores"]) == ("row B, CPUTot=1", 8)
+
+
+def test_gres_becomes_properties(cli):
+    gres = "gpu:h100:2(S:0,1),gpu:1g.10gb:4,mps:100,nvme:no_consume:2K"
+    took(cli, slurm_node("g1", gres=gres) + slurm_node("g2", gres="gpu:4") + slurm_node("n1"))
+    g1 = cli.json("node", "g1")["properties"]
+    assert (g1["gpu_count"], g1["gpu_model"]) == (6, ["h100", "1g.10gb"])
+    assert (g1["gres_mps"], g1["gres_nvme"]) == (100, 2048)
+    assert list(reports(cli, "--where", "gpu='YES'")) == ["g1", "g2"]
+    assert list(reports(cli, "--where", "gpu_model='H100'")) == ["g1"]
+
+
+def test_specialized_cpus_are_disabled(cli):
+    took(cli, slurm_node("n1", special="CoreSpecCount=2 CPUSpecList=3,7"))
+    assert cli.json("node", "n1")["cores"]["offline"] == "3,7"
+
+
+def test_jobs_span_nodes_and_busy_cpus_that_no_job_explains_still_count(cli):
+    nodes = slurm_node("n1", "MIXED", busy=2) + slurm_node("n2", "MIXED", busy=5)
+    jobs = slurm_job(1, "n[1-2]", "6-7") + slurm_job(2, "n1", "0-3", "COMPLETED")
+    took(cli, jobs + nodes)
+    n1, n2 = reports(cli).values()
+    assert (n1["cores"]["busy"], n1["core_numbers_known"]) == ("6-7", True)
+    assert (n2["used"], n2["core_numbers_known"]) == ({"memory_mb": 2500, "vcores": 5}, False)
+
+
+def test_a_suspended_job_holds_memory_and_no_cpus(cli):
+    took(cli, slurm_node("n1") + slurm_job(1, "n1", "0-3", "SUSPENDED"))
+    assert cli.json("node", "n1")["used"] == {"memory_mb": 1000, "vcores": 0}
+
+
+@pytest.mark.parametrize(
+    "title",
+    [
+        b"caf\xe9",
+        b"a JobState=PENDING",
+        b"a\nJobId=9 Nodes=n[ CPU_IDs=",
+        b"a\nNodeName=n1 CPUTot=8 RealMemory=1 State=DOWN",
+    ],
+)
+def test_a_jobs_name_cannot_spoil_the_poll(cli, tmp_path, title):
+    job = slurm_job(1, "n1", "2-3", title="TITLE").encode().replace(b"TITLE", title)
+    (tmp_path / "jobs").write_bytes(job)
+    took(cli, slurm_node("n1", "MIXED", busy=2), "-", tmp_path / "jobs")
+    assert {name: n["cores"]["busy"] for name, n in reports(cli).items()} == {"n1": "2-3"}
+
+
+def test_windows_line_ends_and_a_prompt_change_nothing(cli):
+    text = slurm_node("n1", "DOWN", tail="Reason=PSU [root@2026-03-01T08:00:00]")
+    took(cli, text)
+    pasted = f"\ufeff$ scontrol show node\n{text}$ ".replace("\n", "\r\n")
+    assert took(cli, pasted).json["unchanged"] == 1
+
+
+TWO = slurm_node("n1") + slurm_node("n2", "DOWN", tail="Reason=PSU [root@2026-03-01T08:00:00]")
+META = {"meta": {"slurm": {}}}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (TWO[: TWO.rindex("State=")], "cut off within node n2"),
+        (TWO[: TWO.rindex("U [root")], "cut off within node n2"),
+        (slurm_node("n1", "SLEEPY"), "'SLEEPY' is not one of Slurm's node states"),
+        (slurm_node("n1", cpus="many"), "CPUTot=many"),
+        ("NodeName=n[1-4] CPUs=8 State=UNKNOWN\n", "not slurm.conf"),
+        (slurm_job(1, "n1", "0"), "Give the output of `scontrol show node` with it"),
+        (json.dumps({"sinfo": [], **META}), "Save `scontrol show node --json`"),
+        (json.dumps({"nodes": [], "errors": [{"error": "Denied"}], **META}), "error: Denied"),
+        (json.dumps({"nodes": [{"name": "n1"}], **META}), "missing required field `state`"),
+        ("PARTITION AVAIL  TIMELIMIT  NODES  STATE NODELIST\n", "sinfo's tables"),
+    ],
+)
+def test_what_cannot_be_used_is_named_and_changes_nothing(cli, text, message):
+    ran = take(cli, text)
+    assert ran.status == 2
+    assert message in ran.err
+    assert not reports(cli)

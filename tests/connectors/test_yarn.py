@@ -1,0 +1,132 @@
+import json
+import subprocess
+import time
+
+import httpx
+import pytest
+
+from tests.support.listings import records, reports, states, take, took, yarn_node, yarn_nodes
+from tests.support.needs import shared_data
+from tests.support.yarn import resource_manager
+
+
+@pytest.mark.parametrize(
+    ("sample", "nodes", "total", "used", "containers"),
+    [
+        ("2.4.0-knox/nodes.json", 1, 8192, 0, 0),
+        ("2.4.0-knox/nodes.xml", 1, 8192, 0, 0),
+        ("2.4.0-knox/node.xml", 1, 8192, 0, 0),
+        ("2.9.0-pai/nodes-labelled.json", 2, 417792, 4096, 3),
+        ("2.9.0-pai/nodes-one.json", 1, 184320, 33792, 2),
+        ("2.9.0-pai/nodes-empty.json", 0, 0, 0, 0),
+        ("3.4.3-burrow/nodes.json", 3, 9216, 1024, 2),
+        ("hadoop-docs/nodes.json", 1, 8192, 0, 0),
+        ("hadoop-docs/nodes.xml", 2, 16384, 0, 0),
+    ],
+)
+def test_captures_give_yarns_own_totals(cli, sample, nodes, total, used, containers):
+    cli.ok("import", shared_data(f"yarn/{sample}"))
+    queue = cli.json("queue")
+    names = ("num_nodes", "total_node_capacity", "used_node_capacity", "num_containers")
+    assert [queue[name] for name in names] == [nodes, total, used, containers]
+
+
+def test_labels_and_racks_can_be_filtered(cli):
+    cli.ok("import", shared_data("yarn/3.4.3-burrow/nodes.json"))
+    assert list(reports(cli, "--where", "labels='ssd' AND rack='/rack1'")) == ["127.0.0.3"]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("old_state", ["LOST", "RUNNING"])
+def test_of_two_ports_on_one_host_the_live_one_wins(cli, order, old_state):
+    old = yarn_node("n1:40001", old_state, lastHealthUpdate=5)
+    new = yarn_node("N1:40002", "UNHEALTHY", lastHealthUpdate=9, healthReport="1/1 dirs are bad")
+    took(cli, yarn_nodes(*[old, new][::order]))
+    (n1,) = reports(cli).values()
+    assert (n1["node_state"], n1["health_report"]) == ("UNHEALTHY", "1/1 dirs are bad")
+
+
+def test_a_node_outside_the_scheduler_keeps_its_size(cli):
+    took(cli, yarn_nodes(yarn_node("n1:1")))
+    took(cli, yarn_nodes(yarn_node("n1:-1", "DECOMMISSIONED")), "--complete")
+    n1 = cli.json("node", "n1")
+    assert n1["node_state"] == "DECOMMISSIONED"
+    assert n1["capability"] == {"memory_mb": 8192, "vcores": 8}
+
+
+@pytest.mark.parametrize("text", ['{"nodes":null}', '{"nodes":{}}', "<nodes/>"])
+def test_an_empty_list_changes_nothing(cli, text):
+    took(cli, yarn_nodes(yarn_node("n1:1")))
+    before = records(cli)
+    assert "empty" in took(cli, text, "--complete").err
+    assert records(cli) == before
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("<nodes><node><id>n1:1</id>", "cut off"),
+        ('{"nodes":{"node":[{"id":"n1:1"', "cut off"),
+        ('<nodes/><!DOCTYPE a [<!ENTITY a "b">]>', "DOCTYPE"),
+        (yarn_nodes(yarn_node("n1:1", "DOZING")), "DOZING"),
+        (json.dumps({"RemoteException": {"message": "Denied"}}), "Denied"),
+    ],
+)
+def test_what_cannot_be_used_is_named(cli, text, message):
+    ran = take(cli, text)
+    assert (ran.status, message in ran.err) == (2, True)
+
+
+@pytest.mark.parametrize("jars", ["server", "minicluster"])
+def test_collect_follows_a_real_resource_manager_as_a_node_stops(cli, tmp_path, jars):
+    with resource_manager(tmp_path, jars=jars) as yarn:
+        n1, _ = yarn.add("n1", 4096, 4), yarn.add("n2")
+        arguments = ("collect", "yarn", "--url", yarn.url, "--interval", "0.2")
+        with cli.start(*arguments, stdout=subprocess.DEVNULL) as collector:
+            try:
+                wait_for(cli, {"n1": "RUNNING", "n2": "RUNNING"})
+                assert cli.json("queue")["total_node_capacity"] == 4096 + 8192
+                yarn.stop(n1)
+                wait_for(cli, {"n1": "SHUTDOWN", "n2": "RUNNING"})
+            finally:
+                collector.terminate()
+        assert collector.returncode == 0
+        assert cli.json("node", "n1")["capability"] == {"memory_mb": 4096, "vcores": 4}
+        if jars == "server":
+            every_other_state(cli, yarn)
+
+
+def wait_for(cli, wanted):
+    deadline = time.monotonic() + 60
+    while (seen := states(cli)) != wanted:
+        assert time.monotonic() < deadline, seen
+        time.sleep(0.1)
+
+
+def every_other_state(cli, yarn):
+    sick, lost, busy, moved = map(yarn.add, ("sick", "lost", "busy", "moved"))
+    yarn.allocate(busy, 2048)
+    cli.ok("collect", "yarn", "--url", yarn.url, "--once")
+    yarn.sicken(sick, "1/1 local-dirs are bad")
+    yarn.lose(lost)
+    yarn.drain(busy)
+    yarn.lose(moved)
+    yarn.add("moved", port=9999)
+    cli.ok("collect", "yarn", "--url", yarn.url, "--once")
+    seen = reports(cli)
+    assert [seen[name]["node_state"] for name in ("sick", "lost", "busy", "moved")] == [
+        *("UNHEALTHY", "LOST", "DECOMMISSIONING", "RUNNING")
+    ]
+    assert seen["sick"]["health_report"] == "1/1 local-dirs are bad"
+    assert (seen["busy"]["used"]["memory_mb"], seen["busy"]["capability"]["memory_mb"]) == (
+        2048,
+        8192,
+    )
+    metrics = httpx.get(f"{yarn.url}/ws/v1/cluster/metrics", trust_env=False).json()
+    assert cli.json("queue")["used_node_capacity"] == metrics["clusterMetrics"]["allocatedMB"]
+    as_xml = {"Accept": "application/xml"}
+    xml = httpx.get(f"{yarn.url}/ws/v1/cluster/nodes", headers=as_xml, trust_env=False).content
+    assert took(cli, xml, "--complete").json["unchanged"] == 6
+    yarn.heal(sick)
+    cli.ok("collect", "yarn", "--url", yarn.url, "--once")
+    assert states(cli)["sick"] == "RUNNING"

@@ -10,6 +10,7 @@ from cyclopts import Parameter
 from nodeledger.backend import Backend, LocalBackend, open_store
 from nodeledger.cli.output import note
 from nodeledger.config import Place, find_place
+from nodeledger.errors import InputError
 from nodeledger.times import parse_instant
 
 _OUTPUT = Parameter(name=("--output", "-o"), help="The form of the result. A table by default.")
@@ -31,7 +32,7 @@ class StoreOptions:
     kafka: str | None = None
     "Kafka's brokers, as HOST:PORT (NODELEDGER_KAFKA). The folder then holds replicas."
     server: str | None = None
-    "The URL of a `nodeledger serve` (NODELEDGER_SERVER)."
+    "The URL of a `nodeledger serve` (NODELEDGER_SERVER). Its token goes in NODELEDGER_TOKEN."
     ledger: str | None = None
     "One ledger (NODELEDGER_LEDGER). By default writes go to main, and reads cover all."
 
@@ -39,9 +40,34 @@ class StoreOptions:
     def place(self) -> Place:
         return find_place(asdict(self))
 
+    def service_place(self, command: str) -> Place:
+        """For a command that runs beside the store. A server in the settings is for the others."""
+        if self.server:
+            raise _needs_store(command, self.server)
+        return self.place._replace(server=None)
+
     def open(self) -> closing[Backend]:
         place = self.place
+        if place.server is None:
+            return closing(LocalBackend(open_store(place), place.ledger))
+        # httpx is slow to import.
+        from nodeledger.remote.backend import open_remote
+
+        return closing(open_remote(place.server, place.ledger))
+
+    def open_local(self, command: str) -> closing[LocalBackend]:
+        """For a command that needs the store itself."""
+        place = self.place
+        if place.server is not None:
+            raise _needs_store(command, place.server)
         return closing(LocalBackend(open_store(place), place.ledger))
+
+
+def _needs_store(command: str, server: str) -> InputError:
+    return InputError(
+        f"`nodeledger {command}` needs the store itself, and cannot work through the server "
+        f"{server.rpartition('@')[2]}. Run it on the server's machine, with --data or --kafka."
+    )
 
 
 @Parameter(name="*", group="Instant")

@@ -1,0 +1,91 @@
+"""POST /v1/events."""
+
+import asyncio
+
+import msgspec
+from litestar import Response, post
+from litestar.handlers import HTTPRouteHandler
+from msgspec import Struct, structs
+
+from nodeledger.api.bodies import events_in
+from nodeledger.api.exchange import AnyRequest, grant_of, headers_of, json_response, read_body
+from nodeledger.api.parameters import from_query, parameters_of, parse_query, refuse_unknown
+from nodeledger.api.problems import problem
+from nodeledger.api.reads import EVENTS
+from nodeledger.api.recording import Post
+from nodeledger.api.service import Service
+from nodeledger.errors import StoreError
+from nodeledger.stores.base import MAIN, blocks, ledger_name
+from nodeledger_events import Receipt
+
+# Splitting a larger body would hold up the other requests.
+_SMALL_BYTES = 64 * 1024
+_LATE = "It is late: older than the last word on its subject. Send it with keep_going=true."
+
+_encode = msgspec.json.Encoder().encode
+
+
+class PostOptions(Struct, frozen=True, kw_only=True):
+    ledger: str | None = None
+    keep_going: bool = True
+    dry_run: bool = False
+
+
+_PLAIN = PostOptions()
+
+
+def handler(service: Service) -> HTTPRouteHandler:
+    @post(EVENTS, opt={"right": "write"})
+    async def post_events(request: AnyRequest) -> Response[bytes]:
+        scope = request.scope
+        options, grant = _options(scope["query_string"]), grant_of(scope)
+        ledger = service.ledger or MAIN if options.ledger is None else ledger_name(options.ledger)
+        grant.check_ledger(ledger)
+        headers = headers_of(scope)
+        body = await read_body(headers, request.receive)
+        if len(body) <= _SMALL_BYTES:
+            events = events_in(headers, body)
+        else:
+            events = await asyncio.to_thread(events_in, headers, body)
+        sent = Post(events, grant.name, options.keep_going, options.dry_run)
+        try:
+            if events:
+                await service.desks.post(ledger, sent, len(body))
+        except StoreError as error:
+            if error.code != "pending":
+                raise
+            if pending := len(events) - len(sent.receipt.results):
+                more = {"pending": pending, "code": error.code, "detail": str(error)}
+                return json_response(_encode(structs.asdict(sent.receipt) | more), 202)
+        return _response(sent)
+
+    return post_events
+
+
+def _options(raw: bytes) -> PostOptions:
+    if not raw:
+        return _PLAIN
+    query = parse_query(raw)
+    refuse_unknown(query, parameters_of(PostOptions))
+    return from_query(PostOptions, query)
+
+
+def _response(sent: Post) -> Response[bytes]:
+    if (refused := _why_refused(sent.receipt, sent.keep_going)) is None:
+        return json_response(_encode(sent.receipt))
+    both = structs.asdict(problem(409, *refused)) | structs.asdict(sent.receipt)
+    return json_response(_encode(both), 409)
+
+
+def _why_refused(receipt: Receipt, keep_going: bool) -> tuple[str, str] | None:
+    """A code and a sentence, if the only event was refused or a batch was turned away whole."""
+    results = receipt.results
+    if len(results) == 1 and (refusal := results[0].refusal):
+        return refusal.code, refusal.message
+    if keep_going or receipt.written:
+        return None
+    for number, result in enumerate(results, 1):
+        if blocks(result):
+            code, why = structs.astuple(result.refusal) if result.refusal else ("late", _LATE)
+            return code, f"Nothing was written, because of event {number}: {why}"
+    return None

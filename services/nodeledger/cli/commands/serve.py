@@ -1,0 +1,56 @@
+from nodeledger.cli.options import STORE, StoreOptions
+from nodeledger.cli.output import note
+from nodeledger.config import setting
+from nodeledger.errors import InputError
+
+
+def command(
+    *,
+    host: str | None = None,
+    port: str | None = None,
+    tokens: str | None = None,
+    no_tokens: bool = False,
+    allow_host: str | None = None,
+    tls_cert: str | None = None,
+    tls_key: str | None = None,
+    store: StoreOptions = STORE,
+) -> None:
+    """Serve the HTTP API and the page. On a folder it also fires the timers.
+
+    Parameters
+    ----------
+    host
+        The address to listen on (NODELEDGER_HOST). 127.0.0.1 by default; others need tokens.
+    port
+        The port (NODELEDGER_PORT). 8420 by default, and 0 takes any free one.
+    tokens
+        The file of tokens (NODELEDGER_TOKENS). tokens.json in the data folder by default.
+    no_tokens
+        Let anyone who can reach the address read and write.
+    allow_host
+        More names to answer to with no tokens, with commas between (NODELEDGER_ALLOW_HOST).
+    tls_cert
+        Serve HTTPS with this PEM certificate chain (NODELEDGER_TLS_CERT).
+    tls_key
+        Its PEM key, if that is a file of its own (NODELEDGER_TLS_KEY).
+    """
+    # Litestar is slow to import, and `nodeledger --help` imports every command.
+    from nodeledger.api.server import Listening, serve
+
+    listening = Listening(
+        host=setting("host", host) or Listening.host,
+        port=_port(setting("port", port) or str(Listening.port)),
+        tokens=tokens,
+        no_tokens=no_tokens,
+        allowed_hosts=tuple((setting("allow_host", allow_host) or "").replace(",", " ").split()),
+        tls_cert=setting("tls_cert", tls_cert),
+        tls_key=setting("tls_key", tls_key),
+    )
+    place = store.service_place("serve")
+    serve(place, listening, lambda url: note(f"Serving {place.kafka or place.data} at {url}"))
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or len(text) > 5:
+        raise InputError(f"{text[:80]!r} is no port. Give a number, such as 8420.")
+    return int(text)

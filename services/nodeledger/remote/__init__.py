@@ -1,0 +1,1 @@
+"""The other end of the HTTP service: what `--server` and `Client` use."""

@@ -1,0 +1,1 @@
+"""List, then watch: the nodes that match, and then each record that touches them."""

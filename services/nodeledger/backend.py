@@ -57,7 +57,13 @@ class LocalBackend:
 
 
 def open_store(place: Place) -> Store:
-    return FolderStore(place.data)
+    if place.kafka is None:
+        return FolderStore(place.data)
+    # aiokafka is slow to import, and the embedded store does without it.
+    from nodeledger.kafka.connection import Connection
+    from nodeledger.kafka.store import KafkaStore
+
+    return KafkaStore(Connection.from_settings(place.kafka), place.data)
 
 
 def local_user() -> str:

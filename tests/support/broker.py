@@ -27,6 +27,7 @@ from tests.support.needs import missing
 
 VERSION = "4.1.1"
 IMAGE = f"apache/kafka:{VERSION}"
+CHOSEN = os.environ.get("NODELEDGER_TEST_BROKER")
 NEEDS = "a Kafka broker needs a Docker engine, or Java 17 and Maven (apt install maven)"
 
 ARTIFACTS = [
@@ -232,8 +233,8 @@ class DockerBroker(Broker):
 
 def kind():
     """The class of broker that this machine can run, or None."""
-    if chosen := os.environ.get("NODELEDGER_TEST_BROKER"):
-        return {"docker": DockerBroker, "java": JavaBroker}[chosen]
+    if CHOSEN:
+        return {"docker": DockerBroker, "java": JavaBroker}[CHOSEN]
     if os.environ.get("DOCKER_HOST") or os.access("/var/run/docker.sock", os.W_OK):
         return DockerBroker
     return JavaBroker if shutil.which("java") and shutil.which("mvn") else None

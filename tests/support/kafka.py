@@ -1,12 +1,16 @@
 """Fixtures for tests on the real broker. A folder's conftest.py imports them all."""
 
 import asyncio
+import itertools
+import json
 import shutil
 import socket
 import subprocess
 import time
 import uuid
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from aiokafka import TopicPartition
@@ -14,10 +18,17 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic, RecordsToDelete
 
 from nodeledger.kafka.cluster import Cluster
 from nodeledger.kafka.connection import Connection
+from nodeledger.kafka.protocol import Bookmark, UnavailableError
+from nodeledger.kafka.recording import Recording
+from nodeledger.kafka.replicas import open_replica
+from nodeledger.kafka.service import Service
+from nodeledger.kafka.store import KafkaStore
+from nodeledger.kafka.topics import topic
+from tests.support import events
 from tests.support.broker import shared_broker
 from tests.support.needs import missing
 
-__all__ = ["broker", "cluster", "kcat", "name"]
+__all__ = ["broker", "cluster", "kcat", "name", "stepped", "store"]
 
 
 @pytest.fixture
@@ -47,6 +58,96 @@ def kcat(broker):
         return subprocess.check_output(command, input=input, timeout=60)
 
     return kcat
+
+
+@pytest.fixture
+def store(broker, tmp_path):
+    with closing(KafkaStore(Connection(broker.address), tmp_path / "cache")) as store:
+        yield store
+
+
+@contextmanager
+def running(role, connection, ledger, data):
+    """A whole service, in a thread of this process."""
+    service = Service(role, connection, data, ledger)
+    with ThreadPoolExecutor(1) as pool:
+        ended = pool.submit(service.run)
+        try:
+            yield service
+        finally:
+            service.stopping.set()
+            ended.result()
+
+
+class Stepped:
+    """One ledger on the real broker, whose roles the test steps by hand on a clock of its own.
+
+    It stands in for the group, and gives the ledger to every role that asks while it is `open`.
+    """
+
+    def __init__(self, cluster, name, folder, stack):
+        self.cluster, self.name, self.now = cluster, name, datetime.now(UTC)
+        self.saved, self.open = Bookmark(0, ""), True
+        self._paths = (folder / f"replica-{number}" for number in itertools.count())
+        self._stack = stack
+        self._producer = cluster.writer(None)
+
+    def start(self, kind=Recording):
+        """A role with an empty replica, once it has taken over."""
+        self.cluster.prepare(self.name, kind.kinds)
+        log = self._stack.enter_context(closing(open_replica(next(self._paths))))
+        role = kind(self.name, self.cluster, self, log, lambda: self.now)
+        self._stack.callback(role.close)
+        role.step()
+        return role
+
+    def send(self, *batch, headers=()):
+        self._producer.send(topic(self.name, "inbox"), [(None, raw) for raw in batch], headers)
+
+    def let_pass(self, role, seconds):
+        for _ in range(seconds):
+            self.now += timedelta(seconds=1)
+            role.step()
+
+    def values(self, kind):
+        messages = messages_in(self.cluster, topic(self.name, kind))
+        return [json.loads(message.value) for message in messages]
+
+    def held(self):
+        return True
+
+    def bookmark(self):
+        return self.saved
+
+    def save(self, bookmark):
+        if not self.open:
+            raise UnavailableError("The ledger is another's.")
+        self.saved = bookmark
+
+
+@pytest.fixture
+def stepped(cluster, name, tmp_path, monkeypatch):
+    # What a test sends is there before it steps, so an idle step need not wait.
+    for module in "kafka.recording", "projector.projecting":
+        monkeypatch.setattr(f"nodeledger.{module}.IDLE_SECONDS", 0.01)
+    with ExitStack() as stack:
+        yield Stepped(cluster, name, tmp_path, stack)
+
+
+def event(*arguments, **options):
+    """An event as it goes on the wire."""
+    return json.dumps(events.event(*arguments, **options)).encode()
+
+
+def registered(node, **more):
+    return event("node.registered", node, **{"cores": 4, "memory_mb": 4096, **more})
+
+
+def submit(store, name, batch, keep_going=True, dry_run=False):
+    """Whether the events were written, and their results."""
+    results = []
+    options = {"keep_going": keep_going, "dry_run": dry_run}
+    return store.submit(name, iter(batch), "test", results.append, **options), results
 
 
 def eventually(condition, seconds=60):

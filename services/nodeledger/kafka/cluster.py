@@ -75,6 +75,10 @@ class Cluster:
         messages, following = batches.read(topic, data or b"", offset, aborted or [])
         return Page(messages, following, start, stable, end)
 
+    def end(self, topic: str) -> int:
+        """The offset that the next message gets."""
+        return self._offset(topic, _LATEST)
+
     def writer(self, transactional_id: str | None, seconds: int = 60) -> Producer:
         """A new epoch, whose transactions may last so many seconds; or, with no id, none at all."""
         with self._lock:

@@ -2,14 +2,17 @@
 
 import re
 import ssl
-from typing import Any
+from typing import Any, Self
 
 from msgspec import Struct
 
+from nodeledger.config import setting
 from nodeledger.errors import InputError
 
 MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 
+_BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True)
+_BOOLEANS |= dict.fromkeys(("false", "no", "off", "0"), False)
 _SERVER = re.compile(r"(?:\[(?P<ipv6>[0-9a-fA-F:.]+)\]|(?P<host>[\w.-]+))(?::(?P<port>\d{1,5}))?")
 
 
@@ -25,6 +28,14 @@ class Connection(Struct, frozen=True):
     sasl_mechanism: str | None = None
     username: str | None = None
     password: str | None = None
+
+    @classmethod
+    def from_settings(cls, servers: str) -> Self:
+        values = {name: setting(f"kafka_{name}") for name in cls.__struct_fields__[1:]}
+        tls = (values.pop("tls") or "no").lower()
+        if tls not in _BOOLEANS:
+            raise InputError(f"NODELEDGER_KAFKA_TLS is {tls[:80]!r}. Set it to true or false.")
+        return cls(servers, _BOOLEANS[tls], **values)
 
     def __repr__(self) -> str:
         return f"Connection({self.servers!r})"  # No password may reach a log.

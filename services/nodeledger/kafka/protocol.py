@@ -3,7 +3,7 @@
 Every topic has one partition. Every call ends within a deadline, and fails with a `StoreError`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from nodeledger.errors import StoreError
@@ -14,6 +14,12 @@ Outgoing = tuple[bytes | None, bytes | None]  # a key and a value; no value make
 
 class UnavailableError(StoreError):
     """Kafka did not answer, or another writer took over. A write may or may not have landed."""
+
+
+class PendingError(StoreError):
+    """Kafka has the events, and what came of them is not known yet."""
+
+    code = "pending"
 
 
 class OutOfRangeError(UnavailableError):
@@ -90,3 +96,16 @@ class Claim(Protocol):
 
     def save(self, bookmark: Bookmark) -> None:
         """Keep a bookmark. The group refuses it if the ledger is no longer ours."""
+
+
+def in_chunks(values: Iterable[bytes]) -> Iterator[list[bytes]]:
+    """A few megabytes at a time, so that sending many takes no more memory than sending few."""
+    chunk, size = [], 0
+    for value in values:
+        chunk.append(value)
+        size += len(value) + 64
+        if size > 4 * 2**20:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from nodeledger.errors import InputError
+from nodeledger.stores.base import LEDGER_NAME
 
 DAY_MS = 24 * 60 * 60 * 1000
 
@@ -42,9 +43,13 @@ def topic(ledger: str, kind: str) -> str:
     return f"nodeledger.{ledger}.{kind}"
 
 
+def transactional_id(ledger: str, title: str) -> str:
+    return f"nodeledger.{ledger}.{title}"
+
+
 def ledgers_in(topics: Iterable[str], kind: str) -> list[str]:
     """The ledgers that have a topic of this kind."""
-    pattern = re.compile(rf"nodeledger\.([a-z0-9][a-z0-9_-]*)\.{kind}")
+    pattern = re.compile(rf"nodeledger\.({LEDGER_NAME.pattern})\.{kind}")
     return sorted(match[1] for name in topics if (match := pattern.fullmatch(name)))
 
 

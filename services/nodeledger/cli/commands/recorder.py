@@ -1,0 +1,13 @@
+from nodeledger.cli.options import STORE, StoreOptions
+from nodeledger.cli.services import run_service
+
+
+def command(*, store: StoreOptions = STORE) -> None:
+    """Record the events in Kafka's inboxes, exactly once, and fire timers. Runs until stopped.
+
+    It serves every ledger, or the one named, and creates missing topics. Several recorders share
+    the ledgers and stand by for each other.
+    """
+    from nodeledger.kafka.recording import Recording
+
+    run_service(Recording, store.service_place("recorder"))

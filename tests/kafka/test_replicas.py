@@ -1,0 +1,168 @@
+"""Readers: a replica may go at any time, and damage to the topic stops them at a named place."""
+
+import shutil
+from contextlib import closing
+
+import pytest
+
+from nodeledger.errors import DamageError, StoreError
+from nodeledger.kafka.connection import Connection
+from nodeledger.kafka.protocol import PendingError, UnavailableError
+from nodeledger.kafka.replicas import private_folder
+from nodeledger.kafka.store import KafkaStore
+from nodeledger.kafka.topics import topic, transactional_id
+from nodeledger.stores.folder import FolderStore
+from tests.support.kafka import delete_before, delete_topic, registered, submit
+
+
+@pytest.fixture
+def reopen(broker, tmp_path):
+    """Reads the ledger as a new process would, with the replica of `store` or with none."""
+
+    def reopen(name, cache="cache"):
+        with closing(KafkaStore(Connection(broker.address), tmp_path / cache)) as store:
+            assert name in store.names()
+            return list(store.log(name).lines())
+
+    return reopen
+
+
+def history(folder, prefix):
+    with closing(FolderStore(folder / prefix)) as origin:
+        submit(origin, "main", [registered(f"{prefix}{number}") for number in range(6)])
+        return list(origin.log("main").lines())
+
+
+@pytest.fixture
+def lines(store, name, tmp_path):
+    """Six records, of which the ledger has the first four, at offsets 0, 1, 3 and 4."""
+    lines = history(tmp_path, "n")
+    store.restore(name, lambda: lines[:2])
+    store.restore(name, lambda: lines[:4])
+    return lines
+
+
+def append(cluster, name, values):
+    cluster.writer(None).send(topic(name, "ledger"), [(b"key", value) for value in values])
+
+
+def test_reading_and_trying_create_no_topic(store, cluster, name):
+    assert name not in store.names()
+    submit(store, name, [registered("n1")], dry_run=True)
+    assert not [found for found in cluster.partitions() if name in found]
+
+
+def test_a_replica_may_be_deleted_while_it_is_in_use(store, cluster, name, lines, reopen, tmp_path):
+    before = store.log(name)
+    shutil.rmtree(tmp_path / "cache")
+    append(cluster, name, lines[4:])
+    assert reopen(name) == list(store.log(name).lines()) == lines
+    assert list(before.lines()) == lines[:4]
+
+
+def test_a_replica_that_is_no_database_is_made_afresh(store, name, lines, reopen):
+    path = store.log(name).path
+    store.close()
+    path.write_bytes(b"scrambled" * 1000)
+    assert reopen(name) == lines[:4]
+
+
+def test_processes_share_a_replica(store, cluster, name, lines, reopen):
+    append(cluster, name, lines[4:5])
+    assert reopen(name) == lines[:5]
+    append(cluster, name, lines[5:])
+    assert list(store.log(name).lines()) == lines
+
+
+def test_an_open_transaction_neither_shows_nor_holds_readers_up(cluster, name, lines, reopen):
+    cluster.writer(name).send(topic(name, "ledger"), [(None, lines[4])])
+    assert reopen(name) == reopen(name, "cold") == lines[:4]
+
+
+@pytest.mark.parametrize("cache", ["cache", "cold"])
+def test_a_deleted_head_stops_readers(broker, store, name, lines, reopen, cache):
+    delete_before(broker, topic(name, "ledger"), 3)
+    for read in store.log, lambda name: reopen(name, cache):
+        with pytest.raises(DamageError, match=rf"{name}\.ledger now starts at offset 3"):
+            read(name)
+
+
+@pytest.mark.parametrize(
+    ("foreign", "cause"),
+    [
+        (lambda lines: b"hello", "Record 6 is not a ledger record"),
+        (lambda lines: None, "Record 6 is not a ledger record"),
+        (lambda lines: lines[4], "Record 6 is missing: record '5' stands in its place"),
+        (lambda lines: lines[5].replace(b'"previous":"', b'"previous":"0'), "breaks at record 6"),
+    ],
+)
+def test_a_foreign_record_stops_readers(cluster, store, name, lines, reopen, foreign, cause):
+    append(cluster, name, [lines[4], foreign(lines), lines[5]])
+    for read in store.log, store.log, reopen, lambda name: reopen(name, "cold"):
+        with pytest.raises(DamageError, match=rf"{name}\.ledger is broken at offset 7\. .*{cause}"):
+            read(name)
+
+
+@pytest.mark.parametrize(
+    ("prefix", "count", "problem"),
+    [("n", 0, "ends after record 0"), ("n", 3, "ends after record 3"), ("m", 6, "record 1, at")],
+)
+def test_a_topic_that_was_replaced_is_noticed_and_the_replica_is_kept(
+    broker, cluster, store, name, lines, reopen, tmp_path, prefix, count, problem
+):
+    log = store.log(name)
+    replacement = lines if prefix == "n" else history(tmp_path, prefix)
+    delete_topic(broker, topic(name, "ledger"))
+    cluster.prepare(name, ["ledger"])
+    if count:
+        append(cluster, name, replacement[:count])
+    with pytest.raises(DamageError, match=f"{problem}.* the replica {log.path} has 4 records"):
+        reopen(name)
+    assert list(log.lines()) == lines[:4]
+
+
+def test_the_same_history_at_other_offsets_is_no_damage(broker, cluster, store, name, lines):
+    delete_topic(broker, topic(name, "ledger"))
+    cluster.prepare(name, ["ledger"])
+    append(cluster, name, lines[:5])
+    assert list(store.log(name).lines()) == lines[:5]
+
+
+def test_a_restore_that_a_recorder_fences_writes_nothing(
+    cluster, store, name, lines, reopen, monkeypatch
+):
+    from nodeledger.kafka.producer import Producer
+
+    commit = Producer.commit
+
+    def after_a_takeover(producer):
+        cluster.writer(transactional_id(name, "recorder"))
+        commit(producer)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Producer, "commit", after_a_takeover)
+        with pytest.raises(UnavailableError, match="Stop the recorders"):
+            store.restore(name, lambda: lines)
+    assert reopen(name) == lines[:4]
+    assert store.restore(name, lambda: lines) == 2
+
+
+def test_with_no_recorder_events_wait_in_the_inbox(broker, stepped, name, tmp_path):
+    impatient = KafkaStore(Connection(broker.address), tmp_path, outcome_seconds=0.1)
+    with closing(impatient), pytest.raises(PendingError, match=r"2 of the 2\. .* offset 0"):
+        submit(impatient, name, [registered("n1"), registered("n2")])
+    stepped.start().step()
+    assert len(stepped.values("ledger")) == 2
+
+
+def test_a_folder_that_cannot_be_written_is_named(name, lines, reopen, tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(StoreError, match="--data"):
+        reopen(name, "file")
+
+
+def test_each_service_has_a_folder_of_its_own_and_leaves_it_to_the_next(tmp_path):
+    with private_folder(tmp_path, "recorder") as one, private_folder(tmp_path, "recorder") as two:
+        assert one != two
+    with private_folder(tmp_path, "recorder") as again:
+        assert again == one

@@ -1,0 +1,13 @@
+from nodeledger.cli.options import STORE, StoreOptions
+from nodeledger.cli.services import run_service
+
+
+def command(*, store: StoreOptions = STORE) -> None:
+    """Publish node reports, queue capacity and views on Kafka's topics. Runs until stopped.
+
+    It serves every ledger, or the one named, and creates missing topics. Several projectors share
+    the ledgers and stand by for each other.
+    """
+    from nodeledger.projector.projecting import Projecting
+
+    run_service(Projecting, store.service_place("projector"))

@@ -1,0 +1,1 @@
+"""From a ledger to compacted topics of node reports, queue capacity and views."""

@@ -1,0 +1,76 @@
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from nodeledger.cli.options import STORE, Output, StoreOptions
+from nodeledger.cli.outcomes import print_counts
+from nodeledger.errors import DamageError, InputError
+from nodeledger.eventfile import read_chunks, split_lines
+from nodeledger.ledger import chain
+from nodeledger.stores.base import MAIN
+
+_MAX_RECORD_BYTES = 64 * 2**20
+
+
+def command(
+    file: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    /,
+    *,
+    output: Output = "table",
+    store: StoreOptions = STORE,
+) -> None:
+    """Put an export into a ledger, byte for byte, all or nothing.
+
+    The chain is checked first. The ledger must be empty, or hold the start of the same history.
+
+    Parameters
+    ----------
+    file
+        What `nodeledger export` wrote, gzipped or not. With -, stdin.
+    """
+    label = "stdin" if file == "-" else file
+    with store.open_local("restore") as backend, _readable_twice(file) as path:
+        records = _count_checked(_lines(path, label), label)
+        restored = backend.store.restore(backend.ledger or MAIN, lambda: _lines(path, label))
+    print_counts({"restored": restored, "present": records - restored}, output)
+
+
+@contextmanager
+def _readable_twice(file: str) -> Iterator[Path]:
+    if file != "-" and Path(file).is_file():
+        yield Path(file)
+        return
+    source = nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb")  # noqa: SIM115
+    with source as pipe, NamedTemporaryFile() as copy:
+        shutil.copyfileobj(pipe, copy)
+        copy.flush()
+        yield Path(copy.name)
+
+
+def _lines(path: Path, label: str) -> Iterator[bytes]:
+    with path.open("rb") as stream:
+        for batch in split_lines(read_chunks(stream, label), _MAX_RECORD_BYTES):
+            yield from (line for _, line in batch)
+
+
+def _count_checked(lines: Iterable[bytes], label: str) -> int:
+    """Before the store is touched, so that a bad file leaves not even an empty ledger."""
+    count, previous = 0, chain.START
+    for count, line in enumerate(lines, 1):
+        try:
+            chain.check_link(line, count, previous)
+        except DamageError as error:
+            hint = " A file of events goes to `nodeledger ingest`." if count == 1 else ""
+            raise InputError(
+                f"{label} is not a whole export, so nothing was restored. {error}{hint}", "damaged"
+            ) from None
+        previous = chain.digest(line)
+    if not count:
+        raise InputError(f"{label} holds no records. Make an export with `nodeledger export`.")
+    return count

@@ -1,14 +1,17 @@
-"""The derived indexes: events by id, records by subject, and amendments by interval.
+"""The derived indexes: events by id, records by subject, and amendments and polls by interval.
 
 Writing to an index with random keys is many times slower than appending. So a writer keeps the
 newest entries in memory and writes them in sorted bulk, and a reader scans the records that
-are not indexed yet.
+are not indexed yet: see `lookup`. An index only points at records, and never speaks for them.
 """
 
-from collections.abc import Collection, Iterable, Iterator
-from datetime import datetime
+from collections.abc import Collection, Iterator
+from datetime import datetime, timedelta
 from hashlib import blake2b
 from itertools import accumulate, pairwise
+from math import ceil, floor
+from typing import NamedTuple
+from zlib import crc32
 
 import msgspec
 
@@ -16,17 +19,27 @@ from nodeledger.errors import DamageError
 from nodeledger.ledger.log import Log
 from nodeledger.lifecycle.evolve import Stored
 from nodeledger.lifecycle.state import Amendment
-from nodeledger_events import AmendmentChange
+from nodeledger_events import AmendmentChange, PollChange
 
 INDEX_VERSION = 1
 
+_INTERVALS = (
+    "(key TEXT, sequence INTEGER, start INTEGER, end INTEGER, PRIMARY KEY (key, sequence)) "
+    "WITHOUT ROWID"
+)
+# The last two columns of `indexed` hold the `CHECKSUM` of the tables that they are named after.
 TABLES = {
-    "indexed": "(version INTEGER, upto INTEGER)",
+    "indexed": "(version INTEGER, upto INTEGER, amendments INTEGER, polls INTEGER)",
     "ids": "(hash INTEGER, sequence INTEGER, PRIMARY KEY (hash, sequence)) WITHOUT ROWID",
     "subjects": "(key TEXT, first INTEGER, steps BLOB, PRIMARY KEY (key, first)) WITHOUT ROWID",
-    "amendments": "(sequence INTEGER PRIMARY KEY, start REAL, end REAL, amendment BLOB)",
+    "amendments": _INTERVALS,
+    "polls": _INTERVALS,
 }
+INTERVAL_TABLES = {"past": "amendments", "source": "polls"}  # by what a record is about
+CHECKSUM = "coalesce(sum(sequence + start + end), 0)"
 _FIND_IDS = "SELECT hash, sequence FROM ids WHERE hash IN (SELECT value FROM json_each(?))"
+
+_steps_decoder = msgspec.msgpack.Decoder(list[int])
 
 
 class Identity(msgspec.Struct, gc=False):
@@ -34,6 +47,15 @@ class Identity(msgspec.Struct, gc=False):
 
     source: str
     id: str
+
+
+class Interval(NamedTuple):
+    """The time that an amendment or a poll speaks of, widened to whole seconds."""
+
+    key: str
+    sequence: int
+    start: int
+    end: int
 
 
 _identity_decoder = msgspec.json.Decoder(Identity)
@@ -69,11 +91,50 @@ def amendment_of(record: Stored) -> Amendment | None:
     return Amendment(key, int(record.sequence), change.start, change.end, change.node_state, *cause)
 
 
+def vouched_until(record: Stored) -> datetime | None:
+    """For a poll that promised another, when that one is a whole interval overdue."""
+    for change in record.data.changes:
+        if isinstance(change, PollChange) and change.interval_seconds:
+            return record.time + timedelta(seconds=2 * change.interval_seconds)
+    return None
+
+
+def interval_of(record: Stored) -> Interval | None:
+    if amendment := amendment_of(record):
+        start, end = amendment.start, amendment.end
+    elif record.data.about == "source" and (until := vouched_until(record)):
+        start, end = record.time, until
+    else:
+        return None
+    key = (record.subject or "").lower()
+    return Interval(key, int(record.sequence), floor(start.timestamp()), ceil(end.timestamp()))
+
+
+def pack_sequences(key: str, sequences: list[int]) -> bytes:
+    """The steps from each sequence to the next, behind a checksum of the whole row."""
+    steps = msgspec.msgpack.encode([after - before for before, after in pairwise(sequences)])
+    return _row_checksum(key, sequences[0], steps) + steps
+
+
+def unpack_sequences(key: str, first: int, packed: bytes) -> Iterator[int]:
+    """Raises ValueError if the row is not as it was written."""
+    if not isinstance(packed, bytes) or packed[:4] != _row_checksum(key, first, packed[4:]):
+        raise ValueError("its checksum differs")
+    return accumulate(_steps_decoder.decode(packed[4:]), initial=first)
+
+
+def _row_checksum(key: str, first: int, steps: bytes) -> bytes:
+    return crc32(f"{key}\0{first}".encode() + steps).to_bytes(4)
+
+
 def indexed_upto(log: Log) -> int | None:
     """How many records the tables cover. None if they are missing or of another version."""
     if not all(map(log.database.has_table, TABLES)):
         return None
-    upto = log.database.value("SELECT upto FROM indexed WHERE version = ?", INDEX_VERSION)
+    try:
+        upto = log.database.value("SELECT upto FROM indexed WHERE version = ?", INDEX_VERSION)
+    except DamageError:
+        raise damaged(log) from None
     return upto if isinstance(upto, int) and 0 <= upto <= log.head() else None
 
 
@@ -82,7 +143,11 @@ def reset(log: Log) -> None:
     for name, columns in TABLES.items():
         log.database.query(f"DROP TABLE IF EXISTS {name}")
         log.database.query(f"CREATE TABLE {name} {columns}")
-    log.database.query("INSERT INTO indexed VALUES (?, 0)", INDEX_VERSION)
+    log.database.query("INSERT INTO indexed VALUES (?, 0, 0, 0)", INDEX_VERSION)
+
+
+def damaged(log: Log) -> DamageError:
+    return DamageError(f"An index in {log.path} is damaged. Run `nodeledger rebuild`.")
 
 
 class Indexer:
@@ -93,21 +158,25 @@ class Indexer:
         self.upto = upto
         self._ids: dict[int, tuple[int, ...]] = {}
         self._subjects: dict[str, list[int]] = {}
-        self._amendments: list[Amendment] = []
+        self._intervals: dict[str, list[Interval]] = {}
 
     def add(self, sequence: int, record: Stored, event_hash: int | None) -> None:
         if event_hash is not None:
             self._ids[event_hash] = (*self._ids.get(event_hash, ()), sequence)
         if record.subject is not None:
             self._subjects.setdefault(record.subject.lower(), []).append(sequence)
-        if record.data.about == "past" and (amendment := amendment_of(record)):
-            self._amendments.append(amendment)
+        if record.data.about in INTERVAL_TABLES and (interval := interval_of(record)):
+            self._intervals.setdefault(INTERVAL_TABLES[record.data.about], []).append(interval)
 
     def flushed_ids(self, hashes: Collection[int]) -> dict[int, tuple[int, ...]]:
         """The sequences in the table under any of these hashes. One query serves a batch."""
         found: dict[int, tuple[int, ...]] = {}
         listed = msgspec.json.encode(sorted(hashes)).decode()
-        for event_hash, sequence in self._log.database.query(_FIND_IDS, listed):
+        try:
+            rows = self._log.database.query(_FIND_IDS, listed)
+        except DamageError:
+            raise damaged(self._log) from None
+        for event_hash, sequence in rows:
             found[event_hash] = (*found.get(event_hash, ()), sequence)
         return found
 
@@ -115,60 +184,20 @@ class Indexer:
         return self._ids.get(event_hash, ())
 
     def flush(self, upto: int) -> None:
-        insert, encode = self._log.database.insert, msgspec.msgpack.encode
-        ids, subjects = self._ids, self._subjects
-        insert("INSERT INTO ids VALUES (?,?)", ((h, n) for h in sorted(ids) for n in ids[h]))
-        insert("INSERT INTO subjects VALUES (?,?,?)", _subject_rows(subjects))
-        insert(
-            "INSERT INTO amendments VALUES (?,?,?,?)",
-            (
-                (a.sequence, a.start.timestamp(), a.end.timestamp(), encode(a))
-                for a in self._amendments
-            ),
-        )
-        self._log.database.query("UPDATE indexed SET upto = ?", upto)
-        self.upto, self._ids, self._subjects, self._amendments = upto, {}, {}, []
-
-
-def _subject_rows(subjects: dict[str, list[int]]) -> Iterator[tuple[str, int, bytes]]:
-    for key in sorted(subjects):
-        steps = [after - before for before, after in pairwise(subjects[key])]
-        yield key, subjects[key][0], msgspec.msgpack.encode(steps)
-
-
-def sequences_about(log: Log, subjects: Iterable[str], upto: int) -> dict[str, list[int]]:
-    """For each subject, in lower case, the sequences of its records, refused ones included."""
-    indexed = min(indexed_upto(log) or 0, upto)
-    found = {key: _indexed_sequences(log, key, indexed) for key in map(str.lower, subjects)}
-    for record in log.records(indexed, upto):
-        if (key := (record.subject or "").lower()) in found:
-            found[key].append(int(record.sequence))
-    return found
-
-
-def _indexed_sequences(log: Log, key: str, upto: int) -> list[int]:
-    sql = "SELECT first, steps FROM subjects WHERE key = ? ORDER BY first"
-    sequences: list[int] = []
-    for first, steps in log.database.query(sql, key) if upto else ():
         try:
-            sequences += accumulate(msgspec.msgpack.decode(steps, type=list[int]), initial=first)
-        except (ValueError, TypeError):
-            raise _damaged(log) from None
-    return [sequence for sequence in sequences if sequence <= upto]
+            self._write()
+        except DamageError:
+            raise damaged(self._log) from None
+        self._log.database.query("UPDATE indexed SET upto = ?", upto)
+        self.upto, self._ids, self._subjects, self._intervals = upto, {}, {}, {}
 
-
-def amendments_touching(log: Log, start: datetime, end: datetime, upto: int) -> list[Amendment]:
-    """Those with a point in common with [start, end], either end included, in sequence order."""
-    indexed = min(indexed_upto(log) or 0, upto)
-    sql = "SELECT amendment FROM amendments WHERE sequence <= ? AND start <= ? AND end >= ?"
-    rows = log.database.query(sql, indexed, end.timestamp(), start.timestamp()) if indexed else []
-    try:
-        found = [msgspec.msgpack.decode(row[0], type=Amendment) for row in rows]
-    except (ValueError, TypeError):
-        raise _damaged(log) from None
-    recent = filter(None, map(amendment_of, log.records(indexed, upto)))
-    return [a for a in (*found, *recent) if a.start <= end and a.end >= start]
-
-
-def _damaged(log: Log) -> DamageError:
-    return DamageError(f"An index in {log.path} is damaged. Run `nodeledger rebuild`.")
+    def _write(self) -> None:
+        database, ids, subjects = self._log.database, self._ids, sorted(self._subjects.items())
+        pairs = ((h, n) for h in sorted(ids) for n in ids[h])
+        database.insert("INSERT INTO ids VALUES (?,?)", pairs)
+        rows = ((key, found[0], pack_sequences(key, found)) for key, found in subjects)
+        database.insert("INSERT INTO subjects VALUES (?,?,?)", rows)
+        for table, intervals in self._intervals.items():
+            database.insert(f"INSERT INTO {table} VALUES (?,?,?,?)", sorted(intervals))
+            added = sum(each.sequence + each.start + each.end for each in intervals)
+            database.query(f"UPDATE indexed SET {table} = {table} + ?", added)

@@ -1,12 +1,12 @@
 """Rebuilding the state from the log, for now or for any past instant."""
 
-from collections.abc import Iterable
 from datetime import datetime
 
-from nodeledger.ledger import indexes, snapshots
+from nodeledger.ledger import snapshots
 from nodeledger.ledger.log import Log
+from nodeledger.ledger.lookup import Lookup
 from nodeledger.lifecycle.evolve import evolve
-from nodeledger.lifecycle.state import Node, State
+from nodeledger.lifecycle.state import Amendment, Node, State
 
 
 def replay(log: Log, upto: int, at: datetime | None = None) -> State:
@@ -22,28 +22,25 @@ def state_at(log: Log, upto: int, at: datetime | None) -> State:
     state = replay(log, upto, at)
     if at is None:
         return state
-    # In sequence order, so the later amendment of a node wins.
-    winners = {a.key: a for a in indexes.amendments_touching(log, at, at, upto) if at < a.end}
-    if winners:
+    lookup = Lookup(log, upto)
+    for key, amendment in in_force(lookup, at).items():
         # The machines are slow to import, and most reads never need them.
         from nodeledger.lifecycle.amendment import amended
 
-        earliest = first_known(log, winners.keys() - state.nodes.keys(), upto)
-        for key, amendment in winners.items():
-            state.nodes[key] = amended(state.nodes.get(key) or earliest[key], amendment)
+        state.nodes[key] = amended(state.nodes.get(key) or first_known(lookup, key), amendment)
     return state
 
 
-def first_known(log: Log, keys: Iterable[str], upto: int) -> dict[str, Node]:
-    """Each node, out of service, with the first size and properties that the ledger learnt."""
-    about = indexes.sequences_about(log, keys, upto) if keys else {}
-    return {key: _first_known(log, key, sequences) for key, sequences in about.items()}
+def in_force(lookup: Lookup, at: datetime) -> dict[str, Amendment]:
+    """The amendment that speaks for each node at an instant. The later one wins."""
+    return {a.key: a for a in lookup.amendments(at, at) if at < a.end}
 
 
-def _first_known(log: Log, key: str, sequences: list[int]) -> Node:
+def first_known(lookup: Lookup, key: str) -> Node:
+    """A node, out of service, with the first size and properties that the ledger learnt."""
     state, known = State(), Node(key)
-    for sequence in sequences:
-        evolve(state, log.record(sequence))
+    for record in lookup.records_about(key):
+        evolve(state, record)
         known = state.nodes.get(key, known)
         if known.cores:
             break

@@ -1,0 +1,115 @@
+"""Choosing and grouping cores by the properties that they had at the time."""
+
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
+from typing import Generic, TypeVar
+
+from nodeledger.audit.condition import reasons
+from nodeledger.audit.sweep import Sweep
+from nodeledger.errors import InputError
+from nodeledger.filters.index import match_node
+from nodeledger.filters.parser import Mistake, parse
+from nodeledger.filters.resolve import check_size, resolve
+from nodeledger.filters.syntax import properties_in
+from nodeledger.filters.values import COMPUTED, Value, property_name, values_of
+from nodeledger.ledger.lookup import Lookup
+from nodeledger.ledger.replay import state_at
+from nodeledger.lifecycle.state import Node, State
+
+Result = TypeVar("Result")
+Label = str | bool | int | float | None
+Groups = list[tuple[Label, int]]  # each with the mask of its cores
+
+# Computed from the description alone, as anything that was sent is.
+_DESCRIBED = {"ledger", "host", "network_address", "rack", "core_count", "memory_size", "has_gpu"}
+
+
+class _PerDescription(Generic[Result]):
+    """Works something out for a node once, and again only when its description changes."""
+
+    def __init__(self, read: Callable[[Node], Result]) -> None:
+        self._read = read
+        self._known: dict[str, tuple[tuple[object, ...], Result]] = {}
+
+    def __call__(self, node: Node) -> Result:
+        known, now = self._known.get(node.id), _description(node)
+        if known is None or known[0] != now:
+            known = self._known[node.id] = now, self._read(node)
+        return known[1]
+
+
+def _description(node: Node) -> tuple[object, ...]:
+    # Properties are replaced, never changed in place. The ids tell true from 1, which are equal.
+    sent = node.properties, node.core_properties
+    return *map(id, sent), *sent, node.cores, node.memory_mb, node.rack
+
+
+def _cached(names: Iterable[str], read: Callable[[Node], Result]) -> Callable[[Node], Result]:
+    follows_state = any(name in COMPUTED and name not in _DESCRIBED for name in names)
+    return read if follows_state else _PerDescription(read)
+
+
+def matcher(ledger: str, resolved: str) -> Callable[[Node], int | None]:
+    """Gives the mask of a node's matching cores, or None if it does not match."""
+    names = properties_in(parse(resolved, max_levels=float("inf")))
+    return _cached(names, lambda node: match_node(ledger, node, resolved))
+
+
+def grouper(ledger: str, by: str) -> Callable[[Node], Groups]:
+    """Gives a node's groups. `by` is node, reason, or a property's canonical name."""
+    if by == "node":
+        return lambda node: [(node.id, node.all_cores)]
+    if by == "reason":
+        return lambda node: [(next(iter(reasons(node)), None), node.all_cores)]
+    return _cached([by], lambda node: [(_label(v), m) for v, m in values_of(ledger, node, by)])
+
+
+def _label(value: Value) -> Label:
+    """A list is one group, so that no second is counted twice."""
+    return ",".join(value) if isinstance(value, list) else value
+
+
+class Vocabulary:
+    """Settles the words of a filter, or a property's name, against the nodes of a window."""
+
+    def __init__(self, lookups: Mapping[str, Lookup], start: datetime, end: datetime) -> None:
+        self._lookups, self._start, self._end = lookups.values(), start, end
+        self._states = [state_at(each.log, each.upto, end) for each in self._lookups]
+        self._widened = False
+
+    def filter(self, where: str) -> str:
+        _check_syntax(where)
+        return self._settle(lambda: resolve(where, self._states))
+
+    def property(self, name: str) -> str:
+        return self._settle(lambda: property_name(name, self._states))
+
+    def _settle(self, attempt: Callable[[], str]) -> str:
+        """Most words are known at the window's end. For one that is not, all of it is read."""
+        try:
+            return attempt()
+        except InputError:
+            if self._widened:
+                raise
+        self._states += map(self._every_description, self._lookups)
+        self._widened = True
+        return attempt()
+
+    def _every_description(self, lookup: Lookup) -> State:
+        versions = State()
+
+        def keep(node: Node) -> None:
+            versions.nodes[str(len(versions.nodes))] = node.as_inventory()
+
+        note = _PerDescription(keep)
+        for span in Sweep(lookup, self._start, self._end):
+            note(span.node)
+        return versions
+
+
+def _check_syntax(where: str) -> None:
+    check_size(where)
+    try:
+        parse(where)
+    except Mistake as mistake:
+        raise mistake.error(where) from None

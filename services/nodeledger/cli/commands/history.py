@@ -1,0 +1,172 @@
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from tempfile import SpooledTemporaryFile
+from textwrap import wrap
+from typing import Annotated
+
+import msgspec
+from cyclopts import Parameter
+from msgspec import structs
+
+from nodeledger.backend import Backend
+from nodeledger.cli.auditing import ALL_TIME, WindowOptions, counted, local_time
+from nodeledger.cli.options import STORE, Output, StoreOptions
+from nodeledger.cli.output import note, note_if_empty, print_csv
+from nodeledger.errors import InputError
+from nodeledger.questions.audit import MAX_PAGE, HistoryQuestion
+from nodeledger.text import printable
+from nodeledger_events.audit import History, HistoryEntry
+
+_SPOOL_BYTES = 1024 * 1024
+_FIRST_PAGE = 500
+
+
+def command(
+    node: str | None = None,
+    /,
+    *,
+    actor: str | None = None,
+    via: str | None = None,
+    source: str | None = None,
+    types: Annotated[str | None, Parameter(name="--type")] = None,
+    job: str | None = None,
+    core: str | None = None,
+    property_name: Annotated[str | None, Parameter(name="--property")] = None,
+    outcome: str | None = None,
+    change: str | None = None,
+    reverse: bool = False,
+    limit: int | None = None,
+    output: Output = "table",
+    window: WindowOptions = ALL_TIME,
+    store: StoreOptions = STORE,
+) -> None:
+    """Show who did what, when and why, for one node or for all.
+
+    Parameters
+    ----------
+    node
+        A node's id or short name; or a queue, a view or a source.
+    actor
+        Only what this actor did, by the producer's word.
+    via
+        Only what came through this user, token or topic, by the recorder's word.
+    source
+        Only events from this source.
+    types
+        Only these types of event, such as drain_ordered,resumed, or a family such as cores.
+    job
+        Only what concerns this job.
+    core
+        Only what concerns these cores of the node, such as 12 or 0-3.
+    property_name
+        Only changes of this property.
+    outcome
+        Only accepted, refused or late events, or those refused with a code such as stale.
+    change
+        Only records with these kinds of change, such as node (its state) or allocation.
+    reverse
+        The newest first.
+    limit
+        Stop after this many records.
+    """
+    if limit is not None and limit < 1:
+        raise InputError(f"--limit is {limit}. Give 1 or more.")
+    question = HistoryQuestion(
+        node=node,
+        actor=actor,
+        via=via,
+        source=source,
+        type=types,
+        job=job,
+        core=core,
+        property=property_name,
+        outcome=outcome,
+        change=change,
+        reverse=reverse,
+        **window.fields(),
+    )
+    with store.open() as backend:
+        rest = _pages(backend, question, limit or sys.maxsize)
+        # Asked before anything is printed, so that a bad question leaves no half of a result.
+        first = next(rest)
+        pages = chain([first], rest)
+        entries = (entry for page in pages for entry in page.entries)
+        if output == "json":
+            _print_json(pages)
+        elif output == "csv":
+            print_csv(HistoryEntry.__struct_fields__, map(structs.astuple, entries))
+        else:
+            _print_timeline(entries, first.position)
+    note_if_empty(first.position)
+
+
+def _pages(backend: Backend, question: HistoryQuestion, limit: int) -> Iterator[History]:
+    cursor, size = None, _FIRST_PAGE
+    while True:
+        page = backend.ask(structs.replace(question, cursor=cursor, limit=min(limit, size)))
+        yield page
+        cursor, size, limit = page.next, MAX_PAGE, limit - len(page.records)
+        if cursor is None or not limit:
+            return
+
+
+def _print_json(pages: Iterable[History]) -> None:
+    """The pages as one. The entries wait in a file while the records go out."""
+    write, encode, comma = _write_json, msgspec.json.encode, b""
+    with SpooledTemporaryFile(_SPOOL_BYTES) as entries:
+        write(b'{"records":[')
+        for page in pages:
+            if page.records:
+                write(comma + b",".join(page.records))
+                entries.write(comma + encode(page.entries)[1:-1] + b"\n")
+                comma = b","
+            ending = b'],"next":%b,"position":%b}\n' % (encode(page.next), encode(page.position))
+        write(b'],"entries":[')
+        entries.seek(0)
+        for line in entries:
+            write(line[:-1])
+        write(ending)
+
+
+def _write_json(text: bytes) -> None:
+    if sys.stdout.isatty():
+        # JSON leaves these controls as they are, and a terminal would obey them.
+        text = text.decode().translate({c: f"\\u{c:04x}" for c in range(0x7F, 0xA0)}).encode()
+    sys.stdout.buffer.write(text)
+
+
+def _print_timeline(entries: Iterable[HistoryEntry], position: dict[str, int]) -> None:
+    """Nothing is cut, and the widths are known before the first line, so that it can stream."""
+    several, count = len(position) > 1, 0
+    width = max(
+        len("RECORD"), *(len(f"{k}:{n}" if several else str(n)) for k, n in position.items())
+    )
+    header = f"{'TIME':<19}  {'RECORD':>{width}}  "
+    room = max(shutil.get_terminal_size((80, 24)).columns - len(header), 20)
+    for count, entry in enumerate(entries, 1):
+        if count == 1:
+            print(f"{header}CHANGE")
+        place = f"{entry.ledger}:{entry.sequence}" if several else entry.sequence
+        lines = (line for text in _told(entry) for line in _wrapped(printable(text), room))
+        margin = f"\n{' ' * len(header)}"
+        print(f"{local_time(entry.time)}  {place:>{width}}  {margin.join(lines)}")
+    note(f"{counted(count, 'record')}." if count else "No record matches.")
+
+
+def _wrapped(text: str, room: int) -> list[str]:
+    return [text] if len(text) <= room else wrap(text, room, break_on_hyphens=False)
+
+
+def _told(entry: HistoryEntry) -> Iterator[str]:
+    marks = [
+        "[late]" if entry.late else None,
+        "[still running as the window opens]" if entry.carried else None,
+        f"[overruled by amendment {entry.amended_by}]" if entry.amended_by else None,
+    ]
+    yield " ".join(filter(None, [entry.subject and f"{entry.subject}:", entry.change, *marks]))
+    who = f"by {entry.actor} via {entry.via}" if entry.actor else f"via {entry.via}"
+    if entry.outcome == "refused" and entry.source:
+        who += f" from {entry.source}"
+    yield f"{who}: {entry.reason}" if entry.reason else who

@@ -1,0 +1,69 @@
+from msgspec import structs
+
+from nodeledger import hostlist
+from nodeledger.cli.auditing import ALL_TIME, WindowOptions, counted, duration, note_amendments
+from nodeledger.cli.options import STORE, NodesOutput, StoreOptions, Where
+from nodeledger.cli.output import note, note_if_empty, print_csv, print_json, print_table
+from nodeledger.questions.audit import OutagesQuestion
+from nodeledger.text import printable
+from nodeledger_events.audit import Outage, OutageList
+
+_MAX_JOBS = 3
+
+
+def command(
+    node: str | None = None,
+    /,
+    *,
+    where: Where = None,
+    output: NodesOutput = "table",
+    window: WindowOptions = ALL_TIME,
+    store: StoreOptions = STORE,
+) -> None:
+    """List the outages that touch a window, with their reasons and the jobs that they ended.
+
+    Parameters
+    ----------
+    node
+        Only this node's.
+    """
+    with store.open() as backend:
+        answer = backend.ask(OutagesQuestion(node=node, where=where, **window.fields()))
+    if output == "json":
+        print_json(answer)
+    elif output == "hostlist":
+        print(printable(hostlist.fold(outage.node_id for outage in answer.outages)))
+    elif output == "csv":
+        print_csv(Outage.__struct_encode_fields__, map(_csv_row, answer.outages))
+    else:
+        _print_outages(answer)
+    note_amendments(answer.amendments, answer.position)
+    note_if_empty(answer.position)
+
+
+def _csv_row(outage: Outage) -> list[object]:
+    # A reason may hold a comma.
+    fields = structs.asdict(outage) | {"reasons": "; ".join(outage.reasons)}
+    return list(fields.values())
+
+
+def _print_outages(answer: OutageList) -> None:
+    outages = answer.outages
+    if outages:
+        rows = [_table_row(outage, len(answer.position) > 1) for outage in outages]
+        print_table(list(rows[0]), (list(row.values()) for row in rows), ("STATE",))
+    planned, open_now = sum(o.planned for o in outages), sum(o.end is None for o in outages)
+    detail = f": {planned:,} planned, {open_now:,} still open" if outages else ""
+    note(f"{counted(len(outages), 'outage')}{detail}.")
+
+
+def _table_row(outage: Outage, with_ledger: bool) -> dict[str, object]:
+    jobs = ",".join(outage.jobs[:_MAX_JOBS]) + (",…" if outage.jobs[_MAX_JOBS:] else "")
+    marks = ["[amended]" if outage.amended else "", f"[ended {jobs}]" if jobs else ""]
+    return {
+        "NODE": f"{outage.ledger}:{outage.node_id}" if with_ledger else outage.node_id,
+        "FROM": outage.start,
+        "FOR": f"{duration(outage.seconds)}{'' if outage.end else '+'}",
+        "STATE": outage.states[0],
+        "REASON": " ".join(filter(None, [*marks, "; ".join(outage.reasons)])),
+    }

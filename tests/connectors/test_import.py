@@ -122,6 +122,8 @@ def test_each_ledger_has_its_own_nodes(cli):
     ("text", "options", "message"),
     [
         ("Dear all\n", (), "hpcpack    HPC Pack's"),
+        ("name,age\nx,30\n", (), "These kinds are known"),
+        ("Nodes\nare\nfine\n", (), "These kinds are known"),
         ('{"clusterMetrics": {}}', (), "These kinds are known"),
         (lines([registered("n1"), registered("n2")]), (), "`nodeledger ingest`"),
         ("\n", (), "stdin is empty"),

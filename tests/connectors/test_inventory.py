@@ -9,7 +9,7 @@ SAVED = {
     "semicolons": "host;cores;memory_mb;cpufreq;rack\nn1;32;262144;2,4;A1\nn2;8;1536;3;A2\n",
     "Excel": "\ufeffsep=;\r\nHOST ;Cores;Memory (GB);CPUFreq;Rack;\r\nn1;32;256;2,4;A1;\r\n"
     "n2;8;1,5;3;A2;\r\n;;;;;\r\n",
-    "title and total": "Nodes,,,,\nName:,our cluster\n\nHost Name,CPUs,RAM,cpufreq,rack\n"
+    "title and total": "[Draft] Nodes,,,,\nName:,our cluster\n\nHost Name,CPUs,RAM,cpufreq,rack\n"
     "n1,32.0,256 GB,2400 MHz,A1\n\nn2,8 cores,1536M,3GHz,A2\nTotal,40,,,\nChecked in May,,,,\n",
     "thousands": "host\tcores\tmemory_mb\tcpufreq\track\n"
     "n1\t32\t262.144\t2,4\tA1\nn2\t8\t1\u00a0536\t3\tA2",

@@ -5,6 +5,7 @@ Each connector module offers a `Format`. It sees no ledger, clock or network, an
 """
 
 import codecs
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
@@ -44,10 +45,15 @@ class Document:
             line = self.data.count(b"\n", 0, error.start) + 1
             raise self.error(f"line {line} is not UTF-8. Save the file as UTF-8.") from None
 
+    @property
+    def is_json(self) -> bool:
+        """Whether it starts as JSON does, which a title or a prompt in brackets does not."""
+        return bool(re.match(r'\{|\[\s*([\[\]{"]|$)', self.head))
+
     @cached_property
     def json(self) -> Any:
         """The decoded JSON, or None if the text does not start as JSON does."""
-        if not self.head.startswith(("{", "[")):
+        if not self.is_json:
             return None
         try:
             return msgspec.json.decode(self.text)

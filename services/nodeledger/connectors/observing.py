@@ -6,6 +6,7 @@ from msgspec import UNSET, structs
 
 from nodeledger.connectors.listing import Listing, some
 from nodeledger.connectors.plan import Known, Plan
+from nodeledger.lifecycle.state import DEFAULT_QUEUE
 from nodeledger.questions.state import QueuesQuestion
 from nodeledger.stores.base import MAIN
 from nodeledger_events import Observation, Poll
@@ -18,7 +19,6 @@ _MAX_NAMES_BYTES = MAX_EVENT_BYTES - 8192
 def observe(
     plan: Plan, listing: Listing, source: str, complete: bool, interval_seconds: float | None
 ) -> None:
-    had_nodes = any(known.report for known in plan.known.values())
     subjects = plan.subjects(listing.nodes)
     plan.listed.update(subjects)
     in_part, kept = [], []
@@ -42,7 +42,7 @@ def observe(
                 f"{some(names)}: listed with fewer cores than they have, so they {what}. "
                 "If this is the whole cluster, add --complete."
             )
-    _add_queues(plan, listing, source, had_nodes)
+    _add_queues(plan, listing, source)
     _add_poll(plan, subjects, source, complete, interval_seconds)
 
 
@@ -54,10 +54,15 @@ def _no_smaller(seen: Observation, known: Known) -> Observation:
     )
 
 
-def _add_queues(plan: Plan, listing: Listing, source: str, had_nodes: bool) -> None:
+def _add_queues(plan: Plan, listing: Listing, source: str) -> None:
     """A queue that exists is left alone, since an administrator may have set its limits."""
-    existing = {"default"}
-    if listing.queues and had_nodes:
+    reports = [known.report for known in plan.known.values() if known.report]
+    # Asking sums every queue over every node. A partition that was seen has its queue already.
+    seen = (report.properties.get("partition") for report in reports if report.last_seen)
+    if not set(listing.queues).difference(*(names for names in seen if isinstance(names, list))):
+        return
+    existing = {DEFAULT_QUEUE}
+    if reports:
         question = QueuesQuestion(ledger=plan.backend.ledger or MAIN)
         existing = {queue.queue_name.lower() for queue in plan.backend.ask(question).queues}
     for name, settings in listing.queues.items():

@@ -6,6 +6,7 @@ import re
 import ssl
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -61,7 +62,7 @@ class Poller:
         failures = []
         for url in list(self._addresses):
             try:
-                return self._within_deadline(lambda url=url: self._get(url), shown(url))  # type: ignore[misc]
+                return self._within_deadline(partial(self._get, url), shown(url))
             except PollError as error:
                 failures.append(str(error))
                 # The one that answers is asked first from now on.
@@ -93,11 +94,11 @@ class Poller:
         return [document for document in documents if document.head]
 
     async def _get(self, url: httpx.URL) -> list[Document]:
-        headers = {"Accept": "application/json"}
+        headers = {"Accept": b"application/json"}
         if self.scheduler == "slurm" and "SLURM_JWT" in os.environ:
-            headers["X-SLURM-USER-TOKEN"] = os.environ["SLURM_JWT"].strip()
+            headers["X-SLURM-USER-TOKEN"] = os.fsencode(os.environ["SLURM_JWT"].strip())
         async with httpx.AsyncClient(
-            headers=headers,
+            headers=[(name.encode(), value) for name, value in headers.items()],
             auth=(self.user, os.environ[PASSWORD_VARIABLE]) if self.user else None,
             verify=self._trust or True,
             timeout=None,  # the whole poll has a deadline, which a slow trickle cannot outlast
@@ -137,7 +138,7 @@ async def _yarn(client: httpx.AsyncClient, url: httpx.URL) -> list[Document]:
     document, headers = await get(client, url)
     # Early standbys answer 200, and name the active one in a Refresh header.
     if active := re.search(r"url=(\S+)", headers.get("refresh", "")):
-        document, _ = await get(client, url.join(active[1]))
+        document, _ = await get(client, _address(active[1], "yarn", shown(url)))
     if document.head.startswith("This is standby RM"):
         raise PollError(f"{shown(url)} is a standby, and knows no active ResourceManager.")
     return [document]

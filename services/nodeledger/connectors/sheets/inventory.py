@@ -9,7 +9,7 @@ from msgspec import UNSET
 from nodeledger.connectors.listing import Context, Document, Format, Listing, some
 from nodeledger.connectors.sheets import table as tables
 from nodeledger.connectors.sheets.numbers import Figure, decimal_mark, figure
-from nodeledger.connectors.sheets.table import Row, Table
+from nodeledger.connectors.sheets.table import Header, Row, Table
 from nodeledger.filters import catalogue
 from nodeledger.filters.scalars import in_unit, tidy
 from nodeledger_events import Update
@@ -33,7 +33,18 @@ _Reader = Callable[[Row], PropertyValue | None]
 
 
 def _recognises(document: Document) -> bool:
-    return tables.find_header(document) is not None
+    header = tables.find_header(document)
+    if not header:
+        return False
+    # Any table may have names in it, and any text a line that says Nodes.
+    host = header.find(tables.HOST_COLUMNS) or ""
+    if sum(map(bool, header.names)) == 1:
+        return host in ("host", "hostname", "node")
+    return host != "name" or has_size(header)
+
+
+def has_size(header: Header) -> bool:
+    return any(name.startswith((*CORES, *MEMORY)) for name in header.names)
 
 
 def _parse(documents: Sequence[Document], context: Context) -> Listing:

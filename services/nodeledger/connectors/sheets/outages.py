@@ -40,7 +40,7 @@ def _recognises(document: Document) -> bool:
     if not header or not header.find(_START):
         return False
     # An inventory may have a start and an end too, of its warranty.
-    sized = any(name.startswith((*inventory.CORES, *inventory.MEMORY)) for name in header.names)
+    sized = inventory.has_size(header)
     return "reason" in header.names or (not sized and bool(header.find((*_END, *_REASON))))
 
 

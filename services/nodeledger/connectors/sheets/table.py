@@ -17,7 +17,7 @@ from nodeledger.hostlist import expand
 # In order of preference, where a sheet has several.
 HOST_COLUMNS = (
     *("host", "hostname", "host_name", "node", "nodename", "node_name", "node_id", "fqdn"),
-    *("network_address", "hosts", "nodes", "nodelist", "server", "machine", "name"),
+    *("network_address", "hosts", "hostnames", "nodes", "nodelist", "server", "machine", "name"),
 )
 MAX_ROWS = 1_000_000
 
@@ -65,7 +65,7 @@ def column_name(text: str) -> str:
 
 def find_header(document: Document) -> Header | None:
     """The fullest of the first rows that has a host column, whichever separator gives it."""
-    if document.head.startswith(("{", "[", "<")):
+    if document.is_json or document.head.startswith("<"):
         return None
     best, width = None, 0
     # Leading blank lines count here, so that lines are numbered as in an editor.

@@ -8,8 +8,8 @@ from nodeledger.connectors.slurm.model import SlurmNode, state_words
 
 START = re.compile(r"^[ \t]*NodeName=", re.MULTILINE)
 
-_PAIR = re.compile(r"\s(\w+)=(\S*)")
-_FREE_TEXT = re.compile(r"\s(?:Reason|Comment|Extra)=")
+_PAIR = re.compile(r" (\w+)=(\S*)")
+_FREE_TEXT = re.compile(r" (?:Reason|Comment|Extra)=")
 _NEXT_KEY = (
     r"\s(?:Comment|Extra|InstanceId|InstanceType|ReservationName|TLSCertLastRenewal|Topology)="
 )
@@ -24,7 +24,8 @@ _LAST_KEYS = ("AllocTRES", "CurrentWatts", "ExtSensorsTemp")
 
 
 def read(document: Document, text: str, zone: tzinfo) -> list[SlurmNode]:
-    records = START.split(text)[1:]
+    # Patterns that start with a plain space are searched for far more quickly.
+    records = START.split(text.replace("\t", " ").replace("\n", "\n "))[1:]
     if records:
         _check_end(document, records[0], records[-1])
     return [_node(document, record, zone) for record in records]
@@ -41,7 +42,7 @@ def _check_end(document: Document, first: str, last: str) -> None:
 def _node(document: Document, record: str, zone: tzinfo) -> SlurmNode:
     free = _FREE_TEXT.search(record)
     fixed, tail = (record[: free.start()], record[free.start() :]) if free else (record, "")
-    fields = {key: value for key, value in _PAIR.findall(f" NodeName={fixed}") if value != "(null)"}
+    fields = dict(_PAIR.findall(f" NodeName={fixed}".replace("=(null)", "")))
     name = fields["NodeName"] if fields.get("NodeName") else "with no name"
     if lacking := [key for key in ("NodeName", *_NEEDED) if not fields.get(key)]:
         raise document.error(
@@ -101,7 +102,7 @@ def _reason(tail: str, zone: tzinfo) -> tuple[str | None, str | None, datetime |
 def _until_next_key(text: str) -> tuple[str, str]:
     end = key.start() if (key := _ENDS_TEXT.search(text)) else len(text)
     # A blank line ends the node, and what follows is a prompt or another command's output.
-    return text[:end].partition("\n\n")[0], text[end:]
+    return text[:end].partition("\n \n")[0], text[end:]
 
 
 def _comment(tail: str) -> str | None:

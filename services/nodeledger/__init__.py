@@ -13,9 +13,10 @@ from nodeledger.errors import (
 )
 
 if TYPE_CHECKING:
-    from nodeledger.public import Ledger
+    from nodeledger.public import Client, Ledger
 
 __all__ = [
+    "Client",
     "DamageError",
     "InputError",
     "Ledger",
@@ -26,7 +27,7 @@ __all__ = [
 ]
 
 # Imported on first use, so that each command loads only what it needs.
-_HOMES = {"Ledger": "nodeledger.public"}
+_HOMES = {"Client": "nodeledger.public", "Ledger": "nodeledger.public"}
 
 
 def __getattr__(name: str) -> object:

@@ -6,13 +6,38 @@ from os import PathLike, fspath
 from typing import Any, Self
 
 from nodeledger.backend import Backend, LocalBackend, open_store
-from nodeledger.config import find_place
-from nodeledger.errors import RefusedError
-from nodeledger.questions.state import CoresQuestion, NodeQuestion, NodesQuestion, QueueQuestion
+from nodeledger.config import find_place, setting
+from nodeledger.errors import InputError, RefusedError
+from nodeledger.questions.audit import DiffQuestion, HistoryQuestion, OutagesQuestion, UsageQuestion
+from nodeledger.questions.fit import FitQuestion
+from nodeledger.questions.properties import PropertiesQuestion
+from nodeledger.questions.state import (
+    CoresQuestion,
+    NodeQuestion,
+    NodesQuestion,
+    QueueQuestion,
+    QueuesQuestion,
+)
+from nodeledger.questions.views import ViewsQuestion
 from nodeledger.sending import encode, new_event, send
 from nodeledger.stores.base import blocks
 from nodeledger.times import instant
-from nodeledger_events import CoreList, Event, NodeList, NodeReport, QueueCapacity, Receipt, Result
+from nodeledger.watch.following import follow
+from nodeledger.watch.positions import position_text
+from nodeledger.watch.watching import WatchRequest
+from nodeledger_events import (
+    CoreList,
+    Event,
+    NodeList,
+    NodeReport,
+    QueueCapacity,
+    QueueList,
+    Receipt,
+    Result,
+)
+from nodeledger_events.audit import Diff, History, OutageList, Usage
+from nodeledger_events.choosing import FitReport, PropertyList, ViewList
+from nodeledger_events.watching import WatchMessage
 
 When = datetime | str | None
 Upto = int | Mapping[str, int] | None
@@ -72,16 +97,18 @@ class Session:
 
     def nodes(
         self,
+        hosts: Names = None,
         *,
         states: Names = None,
         where: str | None = None,
         view: str | None = None,
+        columns: Names = None,
         at: When = None,
         upto: Upto = None,
     ) -> NodeList:
-        """Node reports, in natural order of id."""
-        question = NodesQuestion(states=_joined(states), where=where, view=view, **_when(at, upto))
-        return self._backend.ask(question)
+        """Node reports, in natural order of id. `hosts` are nodes or host ranges."""
+        names = _joined(hosts=hosts, states=states, columns=columns)
+        return self._backend.ask(NodesQuestion(where=where, view=view, **names, **_when(at, upto)))
 
     def node(self, node_id: str, *, at: When = None, upto: Upto = None) -> NodeReport:
         """One node's report, by its id or its short name."""
@@ -102,9 +129,131 @@ class Session:
         """A queue's capacity."""
         return self._backend.ask(QueueQuestion(name=name, **_when(at, upto)))
 
+    def queues(self, *, at: When = None, upto: Upto = None) -> QueueList:
+        """The capacity of every queue."""
+        return self._backend.ask(QueuesQuestion(**_when(at, upto)))
+
+    def views(self, *, at: When = None, upto: Upto = None) -> ViewList:
+        """The saved views. `nodes(view=...)` reads one."""
+        return self._backend.ask(ViewsQuestion(**_when(at, upto)))
+
+    def properties(
+        self, name: str | None = None, *, at: When = None, upto: Upto = None
+    ) -> PropertyList:
+        """The properties that filters can name, or one of them with all its values."""
+        return self._backend.ask(PropertiesQuestion(name=name, **_when(at, upto)))
+
+    def fit(
+        self, request: str, *, where: str | None = None, at: When = None, upto: Upto = None
+    ) -> FitReport:
+        """Whether a hierarchy request, such as `/host=2/core=4`, fits the Idle cores."""
+        return self._backend.ask(FitQuestion(request=request, where=where, **_when(at, upto)))
+
+    def history(
+        self,
+        node_id: str | None = None,
+        *,
+        start: When = None,
+        end: When = None,
+        actor: str | None = None,
+        via: str | None = None,
+        source: str | None = None,
+        type: Names = None,
+        job: str | None = None,
+        core: str | None = None,
+        property: str | None = None,
+        outcome: Names = None,
+        change: Names = None,
+        reverse: bool = False,
+        limit: int = 1000,
+        cursor: str | None = None,
+        at: When = None,
+        upto: Upto = None,
+    ) -> History:
+        """A page of records. If it has a `next`, ask the same again with that as `cursor`."""
+        question = HistoryQuestion(
+            node=node_id,
+            actor=actor,
+            via=via,
+            source=source,
+            job=job,
+            core=core,
+            property=property,
+            reverse=reverse,
+            limit=limit,
+            cursor=cursor,
+            **_joined(type=type, outcome=outcome, change=change),
+            **_window(start, end, at, upto),
+        )
+        return self._backend.ask(question)
+
+    def diff(
+        self,
+        start: datetime | str,
+        end: When = None,
+        *,
+        where: str | None = None,
+        at: When = None,
+        upto: Upto = None,
+    ) -> Diff:
+        """The nodes that differ between two instants. `end` is now by default."""
+        return self._backend.ask(DiffQuestion(where=where, **_window(start, end, at, upto)))
+
+    def usage(
+        self,
+        node_id: str | None = None,
+        *,
+        start: When = None,
+        end: When = None,
+        by: str | None = None,
+        where: str | None = None,
+        zone: str | None = None,
+        at: When = None,
+        upto: Upto = None,
+    ) -> Usage:
+        """The time spent in each state. `by` is a property, or node, reason, day or month.
+
+        Days and months are those of `zone`, such as Europe/Paris, or else of UTC.
+        """
+        window = _window(start, end, at, upto)
+        question = UsageQuestion(node=node_id, by=by, where=where, zone=zone, **window)
+        return self._backend.ask(question)
+
+    def outages(
+        self,
+        node_id: str | None = None,
+        *,
+        start: When = None,
+        end: When = None,
+        where: str | None = None,
+        at: When = None,
+        upto: Upto = None,
+    ) -> OutageList:
+        """The outages that touch a window, which is all time by default."""
+        window = _window(start, end, at, upto)
+        return self._backend.ask(OutagesQuestion(node=node_id, where=where, **window))
+
+    def watch(
+        self,
+        hosts: Names = None,
+        *,
+        states: Names = None,
+        where: str | None = None,
+        view: str | None = None,
+        columns: Names = None,
+        after: Upto = None,
+    ) -> Iterator[WatchMessage]:
+        """The list that `nodes` gives, and then each change to it, for ever.
+
+        With `after`, the position of an earlier message or answer, it goes on from there.
+        """
+        names = _joined(hosts=hosts, states=states, columns=columns)
+        request = WatchRequest(where=where, view=view, after=_position(after), **names)
+        return follow(self._backend, request)
+
     def export(self, *, upto: Upto = None) -> Iterator[bytes]:
         """The exact bytes of each record, without a newline."""
-        return self._backend.export(_when(None, upto)["upto"])
+        return self._backend.export(_position(upto))
 
     def close(self) -> None:
         self._backend.close()
@@ -135,14 +284,53 @@ class Ledger(Session):
         super().__init__(LocalBackend(open_store(place), place.ledger))
 
 
+class Client(Session):
+    """The ledgers behind a `nodeledger serve`. Threads may share one.
+
+    What is not given is taken from the variables and the config files, as on the command line.
+    A server that is busy or away is tried again for `retry_seconds`, which is safe: an event that
+    did land comes back as a duplicate. A watch that has started reconnects for ever.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        token: str | None = None,
+        ledger: str | None = None,
+        ca_file: str | PathLike[str] | None = None,
+        timeout: float = 600.0,
+        retry_seconds: float = 5.0,
+    ) -> None:
+        # httpx is slow to import, and `Ledger` does without it.
+        from nodeledger.remote.backend import open_remote
+
+        if (server := setting("server", url)) is None:
+            raise InputError("No server is named. Give its URL, or set NODELEDGER_SERVER.")
+        trusted = None if ca_file is None else fspath(ca_file)
+        name = setting("ledger", ledger)
+        super().__init__(open_remote(server, name, token, trusted, timeout, retry_seconds))
+
+
 def _when(at: When, upto: Upto) -> dict[str, Any]:
+    return {"at": instant(at), "upto": _position(upto)}
+
+
+def _window(start: When, end: When, at: When, upto: Upto) -> dict[str, Any]:
+    return {"start": instant(start), "end": instant(end), **_when(at, upto)}
+
+
+def _position(upto: Upto) -> str | None:
     if isinstance(upto, Mapping):
-        return {"at": instant(at), "upto": ",".join(f"{name}:{n}" for name, n in upto.items())}
-    return {"at": instant(at), "upto": None if upto is None else str(upto)}
+        return position_text(upto)
+    return None if upto is None else str(upto)
 
 
-def _joined(names: Names) -> str | None:
-    return names if names is None or isinstance(names, str) else ",".join(names)
+def _joined(**lists: Names) -> dict[str, Any]:
+    return {
+        field: names if names is None or isinstance(names, str) else ",".join(names)
+        for field, names in lists.items()
+    }
 
 
 def _refused(start: str, result: Result, receipt: Receipt) -> RefusedError:

@@ -25,11 +25,14 @@ class Grant(NamedTuple):
     name: str
     ledgers: frozenset[str] | None = None
 
+    def covers(self, ledger: str) -> bool:
+        return self.ledgers is None or ledger.lower() in self.ledgers
+
     def check_ledger(self, ledger: str | None) -> None:
-        if ledger is not None and self.ledgers is not None and ledger.lower() not in self.ledgers:
+        if ledger is not None and not self.covers(ledger):
             raise InputError(
                 f"The token {self.name} may not use the ledger {ledger[:80]!r}. Name one of its "
-                f"own with `ledger`: {', '.join(sorted(self.ledgers))}.",
+                f"own with `ledger`: {', '.join(sorted(self.ledgers or ()))}.",
                 "forbidden",
             )
 

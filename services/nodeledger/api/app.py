@@ -9,11 +9,12 @@ from litestar.connection import ASGIConnection
 from litestar.handlers import BaseRouteHandler
 from litestar.types import ASGIApp, Receive, Scope, Send
 
-from nodeledger.api import answering, posting, streaming
+from nodeledger.api import answering, monitoring, openapi, posting, streaming
 from nodeledger.api.exchange import error_response, headers_of
 from nodeledger.api.paging import Pages
 from nodeledger.api.reads import READS, Read
 from nodeledger.api.service import Service
+from nodeledger.api.yarn import routes as yarn
 
 
 def build_app(service: Service) -> Litestar:
@@ -34,6 +35,9 @@ def build_app(service: Service) -> Litestar:
             *(answering.handler(service, read, pages) for read in reads),
             streaming.watch_handler(service),
             streaming.records_handler(service),
+            *yarn.handlers(service),
+            *monitoring.handlers(service),
+            openapi.handler(reads),
             Router("/", route_handlers=getattr(page, "HANDLERS", []), opt={"right": None}),
         ],
         guards=[guard],

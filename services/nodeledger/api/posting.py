@@ -12,7 +12,7 @@ from nodeledger.api.exchange import AnyRequest, grant_of, headers_of, json_respo
 from nodeledger.api.parameters import from_query, parameters_of, parse_query, refuse_unknown
 from nodeledger.api.problems import problem
 from nodeledger.api.reads import EVENTS
-from nodeledger.api.recording import Post
+from nodeledger.api.recording import Post, is_pending
 from nodeledger.api.service import Service
 from nodeledger.errors import StoreError
 from nodeledger.stores.base import MAIN, blocks, ledger_name
@@ -52,10 +52,10 @@ def handler(service: Service) -> HTTPRouteHandler:
             if events:
                 await service.desks.post(ledger, sent, len(body))
         except StoreError as error:
-            if error.code != "pending":
+            if not is_pending(error):
                 raise
-            if pending := len(events) - len(sent.receipt.results):
-                more = {"pending": pending, "code": error.code, "detail": str(error)}
+            if sent.pending:
+                more = {"pending": sent.pending, "code": error.code, "detail": str(error)}
                 return json_response(_encode(structs.asdict(sent.receipt) | more), 202)
         return _response(sent)
 

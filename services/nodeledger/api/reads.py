@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple, get_args
 
+from nodeledger.questions.audit import DiffQuestion, HistoryQuestion, OutagesQuestion, UsageQuestion
 from nodeledger.questions.base import Question
 from nodeledger.questions.fit import FitQuestion
 from nodeledger.questions.properties import PropertiesQuestion
@@ -53,4 +54,8 @@ READS = [
     Read("/v1/views/{view}", NodesQuestion, "The reports of a saved view's nodes", "nodes"),
     Read("/v1/properties", PropertiesQuestion, "The properties that filters can name"),
     Read("/v1/fit", FitQuestion, "Whether a hierarchy request fits the Idle cores"),
+    Read("/v1/history", HistoryQuestion, "Who did what, when and why"),
+    Read("/v1/diff", DiffQuestion, "The nodes that differ between two instants"),
+    Read("/v1/usage", UsageQuestion, "The time spent in each state, and availability"),
+    Read("/v1/outages", OutagesQuestion, "The outages that touch a window"),
 ]

@@ -44,6 +44,10 @@ class Post:
         """Whether it is sure to be committed, and so can share a transaction."""
         return self.keep_going and not self.dry_run
 
+    @property
+    def pending(self) -> int:
+        return len(self.events) - len(self.receipt.results)
+
     def hear(self, result: Result) -> None:
         self.receipt.add(result)
         self.receipt.results.append(result)
@@ -56,17 +60,24 @@ class Desk:
     """One ledger's posts, and the one thread that writes them."""
 
     def __init__(self, store: Store, ledger: str, on_commit: Callable[[], None]) -> None:
-        self.outcomes: Counter[tuple[str, str]] = Counter()
+        # By outcome and refusal's code. A counter that starts at 0 shows its first increase.
+        self.outcomes = Counter({("accepted", ""): 0, ("duplicate", ""): 0})
         self.complaint: NodeledgerError | None = None
         self._store, self._ledger, self._on_commit = store, ledger, on_commit
         self._waiting: deque[Waiting] = deque()
+        self._writing_since: float | None = None
         self._timers_wanted_since: float | None = None
         self._thread = ThreadPoolExecutor(1, f"nodeledger-{ledger}")
         self._task: asyncio.Task[None] | None = None
 
     @property
     def lag_seconds(self) -> float:
-        """For how long the oldest post has been waiting for its turn."""
+        """For how long the oldest post has waited for its outcome."""
+        came = self._writing_since
+        return self._turn_seconds() if came is None else time.monotonic() - came
+
+    def _turn_seconds(self) -> float:
+        """For how long the oldest post has waited for its turn. Any thread may ask."""
         try:
             return time.monotonic() - self._waiting[0][0].came
         except IndexError:
@@ -90,16 +101,17 @@ class Desk:
         loop = asyncio.get_running_loop()
         while self._waiting or self._timers_wanted_since:
             group = self._next_group()
-            failure = None
+            failure, self._writing_since = None, group[0][0].came if group else None
             try:
                 await loop.run_in_executor(self._thread, self._write, [post for post, _ in group])
             except Exception as error:
                 failure, self._timers_wanted_since = error, None
+            self._writing_since = None
             self._complain(failure)
             self._answer(group, failure)
 
     def _next_group(self) -> list[Waiting]:
-        while self.lag_seconds > MAX_WAITING_SECONDS:
+        while self._turn_seconds() > MAX_WAITING_SECONDS:
             self._answer(
                 [self._waiting.popleft()], _busy(f"for {MAX_WAITING_SECONDS:g} s with events")
             )
@@ -115,18 +127,22 @@ class Desk:
 
     def _answer(self, group: list[Waiting], failure: Exception | None) -> None:
         for post, done in group:
-            if failure is None and post.receipt.written:
-                self._count(post.receipt.results)
-            if failure is None and not done.done():
+            if is_pending(failure) or (failure is None and post.receipt.written):
+                self._count(post)
+            if done.cancelled():
+                continue
+            if failure is None:
                 done.set_result(None)
-            elif failure is not None and not done.done():
+            else:
                 done.set_exception(failure)
         if group:
             self._on_commit()
 
-    def _count(self, results: list[Result]) -> None:
-        for result in results:
+    def _count(self, post: Post) -> None:
+        for result in post.receipt.results:
             self.outcomes[result.outcome, result.refusal.code if result.refusal else ""] += 1
+        if post.pending:
+            self.outcomes["pending", ""] += post.pending
 
     def _complain(self, failure: Exception | None) -> None:
         """Tell of a failure once, and not each time that the timers meet it."""
@@ -175,7 +191,7 @@ class Desk:
         if self._timers_wanted_since is None:
             return False
         put_off = time.monotonic() - self._timers_wanted_since > _PUT_OFF_SECONDS
-        return not self._waiting or (put_off and self.lag_seconds < _INSTANT_SECONDS)
+        return not self._waiting or (put_off and self._turn_seconds() < _INSTANT_SECONDS)
 
     async def close(self) -> None:
         if self._task:
@@ -234,6 +250,11 @@ class Desks:
             await desk.close()
         if self._folder_lock is not None:
             os.close(self._folder_lock)
+
+
+def is_pending(error: Exception | None) -> bool:
+    """Whether Kafka has the events, and no recorder has yet told what came of them all."""
+    return isinstance(error, StoreError) and error.code == "pending"
 
 
 def _busy(how: str) -> StoreError:

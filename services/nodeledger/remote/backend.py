@@ -121,7 +121,6 @@ class RemoteBackend:
 
     def watch(self, request: WatchRequest) -> Iterator[WatchMessage]:
         """Once it has started it reconnects for ever, from the position of its last message."""
-        request = structs.replace(request, ledger=request.ledger or self.ledger)
         retries, started, lost = Retries(self._retry_seconds), False, False
         while True:
             try:

@@ -19,7 +19,7 @@ from nodeledger.errors import InputError, NodeledgerError, StoreError
 T = TypeVar("T")
 
 RETRY_SECONDS = 5.0
-TIMEOUT_SECONDS = 300.0
+TIMEOUT_SECONDS = 600.0
 
 _CONNECT_SECONDS = 5.0
 # Proxies refuse a longer one.

@@ -1,8 +1,5 @@
 """One watch: it starts with a list or from a position, and is then polled for changes."""
 
-import time
-from collections.abc import Iterator
-
 from msgspec import Struct
 
 from nodeledger import hostlist
@@ -101,18 +98,6 @@ class Watch:
     def release_feeds(self) -> None:
         """Free the memory that `poll` took."""
         self._feeds = Feeds(self._books)
-
-
-def follow(books: Books, request: WatchRequest) -> Iterator[WatchMessage]:
-    """Every message of a watch, as it comes. It never ends."""
-    watch, first = Watch.start(books, request)
-    yield first
-    while True:
-        yield from watch.poll()
-        if not watch.behind:
-            if bookmark := watch.bookmark():
-                yield bookmark
-            time.sleep(POLL_SECONDS)
 
 
 def _lens(request: WatchRequest, listing: NodesQuestion, pictures: list[Picture]) -> Lens:

@@ -1,0 +1,119 @@
+"""`nodeledger serve` for tests: in a thread of this process, or as a process that can be killed.
+
+with serving(folder) as server:
+    server.post(registered("n1"))
+    server.get("/v1/nodes", states="RUNNING")
+"""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+
+from nodeledger.api.server import Listening, serve
+from nodeledger.config import Place
+
+
+class Server:
+    """`http` is a client whose paths start at the server."""
+
+    def __init__(self, url, verify=False):
+        self.url = url
+        self.http = httpx.Client(base_url=url, trust_env=False, timeout=60, verify=verify)
+
+    def get(self, path, **query):
+        """The JSON of an answer that must be a 200."""
+        response = self.http.get(path, params=query or None)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def post(self, *events, **query):
+        """The receipt of a batch that must be taken, with no event refused."""
+        response = self.http.post("/v1/events", json=events, params=query)
+        assert response.status_code == 200 and not response.json()["refused"], response.text
+        return response.json()
+
+    def records(self, **query):
+        return [
+            json.loads(line) for line in self.http.get("/v1/records", params=query).iter_lines()
+        ]
+
+    @contextmanager
+    def watching(self, headers=None, **query):
+        """The messages of a watch, and any problem that ends it."""
+        with self.http.stream("GET", "/v1/watch", params=query, headers=headers) as response:
+            assert response.status_code == 200, response.read()
+            lines = response.iter_lines()
+            yield (json.loads(line[5:]) for line in lines if line.startswith("data:"))
+
+
+@contextmanager
+def serving(data, *, kafka=None, ledger=None, **listening):
+    """`listening` are the fields of `Listening`."""
+    stop, ready = threading.Event(), Future()
+    place = Place(Path(data), kafka, None, ledger)
+    with ThreadPoolExecutor(1) as pool:
+        ended = pool.submit(serve, place, Listening(port=0, **listening), ready.set_result, stop)
+        try:
+            wait([ready, ended], 60, "FIRST_COMPLETED")
+            server = Server(ready.result(0) if ready.done() else ended.result(0))
+            with server.http:
+                yield server
+        finally:
+            stop.set()
+        ended.result()
+
+
+class ServerProcess(Server):
+    """`start` runs it again on the same port, after `kill`."""
+
+    def __init__(self, data, *options, port=0):
+        self._command = [sys.executable, "-m", "nodeledger", "serve", "--data", data, *options]
+        self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115
+        self.port = port
+        super().__init__(self.start())
+
+    def start(self):
+        self._log.truncate(0)
+        command = [*map(str, self._command), "--port", str(self.port)]
+        self.process = subprocess.Popen(command, stderr=self._log)
+        found = eventually(lambda: self.process.poll() is not None or self._address())
+        assert self.process.poll() is None, self.log
+        self.port = int(found[2])
+        return found[1]
+
+    def _address(self):
+        return re.search(r" at (https?://\S+:(\d+))\n", self.log)
+
+    @property
+    def log(self):
+        self._log.seek(0)
+        return self._log.read()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        self.http.close()
+        self._log.close()
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it did not come to pass in time"
+        time.sleep(0.02)
+    return result

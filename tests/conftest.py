@@ -4,6 +4,7 @@ import time
 import pytest
 
 from tests.support.cli import Cli
+from tests.support.desk import Desk
 
 
 @pytest.fixture(autouse=True)
@@ -25,3 +26,11 @@ def no_settings_of_the_user(monkeypatch, tmp_path_factory):
 def cli(tmp_path):
     """The command line, on a folder of this test's own."""
     return Cli(tmp_path / "data")
+
+
+@pytest.fixture
+def desk(tmp_path):
+    """A recorder, on a clock that the test moves."""
+    desk = Desk(tmp_path)
+    yield desk
+    desk.log.close()

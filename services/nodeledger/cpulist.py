@@ -1,7 +1,7 @@
 """Linux cpu lists ("0-3,8"), and the bit masks that stand for them inside."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 from nodeledger_events.values import MAX_CORES
@@ -11,12 +11,6 @@ _RANGE = re.compile(r"\s*([0-9]{1,18})\s*(?:-\s*([0-9]{1,18})\s*)?")
 
 class CoreNumberError(ValueError):
     """A well-formed list names a core that no node can have."""
-
-
-def to_mask(cpu_list: str) -> int:
-    """The mask of a cpu list. Raises ValueError if it is none."""
-    # Long lists are rare, and would let the cache grow large.
-    return _cached_mask(cpu_list) if len(cpu_list) < 200 else _parse(cpu_list)
 
 
 def _parse(cpu_list: str) -> int:
@@ -32,7 +26,20 @@ def _parse(cpu_list: str) -> int:
     return mask
 
 
-_cached_mask = lru_cache(maxsize=8192)(_parse)
+class _Masks(dict[str, int]):
+    """A replay reads two lists for each record, and a dict is the quickest cache."""
+
+    def __missing__(self, cpu_list: str) -> int:
+        mask = _parse(cpu_list)
+        if len(self) > 8192:
+            self.clear()
+        if len(cpu_list) < 200:
+            self[cpu_list] = mask
+        return mask
+
+
+# The mask of a cpu list. Raises ValueError if it is none.
+to_mask: Callable[[str], int] = _Masks().__getitem__
 
 
 @lru_cache(maxsize=8192)

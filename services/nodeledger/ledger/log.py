@@ -21,6 +21,9 @@ _FIND_BLOCKS = """
     SELECT first, last FROM blocks INDEXED BY blocks_by_time
     WHERE last > ? AND max_time >= ? AND min_time <= ? ORDER BY last LIMIT ?
 """
+_READ_BLOCK = """
+    SELECT first, last, CAST(lines AS BLOB) FROM blocks WHERE last >= ? ORDER BY last LIMIT 1
+"""
 _LAST_BLOCKS = """
     SELECT first, min_time, max_time, length(lines) FROM blocks WHERE last > ?1 AND first > ?1
 """
@@ -37,7 +40,7 @@ class Log:
         self.path = path
         self.database = Database(path, create=create)
         self._compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
-        self._cached_block = lru_cache(maxsize=32)(self._split_block)
+        self._cached_block = lru_cache(maxsize=32)(self._block_lines)
 
     def head(self) -> int:
         """The sequence of the last record, or 0."""
@@ -55,12 +58,12 @@ class Log:
         return self._cached_block(first, last)[sequence - int(first)]
 
     def record(self, sequence: int) -> Stored:
-        return self._decode([self.line(sequence)], sequence)[0]
+        return self._decode(self.line(sequence), sequence, sequence)[0]
 
     def lines(self, after: int = 0, upto: int | None = None) -> Iterator[bytes]:
         """The records' exact bytes, without their newlines."""
-        for _, lines in self._runs(after, upto, None, None):
-            yield from lines
+        for first, last in self._spans(after, upto, None, None):
+            yield from self._block_lines(first, last)
 
     def records(
         self,
@@ -70,18 +73,18 @@ class Log:
         end: datetime | None = None,
     ) -> Iterator[Stored]:
         """In sequence order. With `start` or `end`, only those with start <= time <= end."""
-        for first, lines in self._runs(after, upto, start, end):
-            records = self._decode(lines, first)
+        for first, last in self._spans(after, upto, start, end):
+            records = self._decode(self._read_block(first, last), first, last)
             if start is not None:
                 records = [record for record in records if record.time >= start]
             if end is not None:
                 records = [record for record in records if record.time <= end]
             yield from records
 
-    def _runs(
+    def _spans(
         self, after: int, upto: int | None, start: datetime | None, end: datetime | None
-    ) -> Iterator[tuple[int, list[bytes]]]:
-        """The lines of each block that may hold such records, with the first one's sequence."""
+    ) -> Iterator[tuple[int, int]]:
+        """The first and last sequence wanted of each block that may hold such records."""
         upto = self.head() if upto is None else min(upto, self.head())
         times = (start.timestamp() if start else -inf, end.timestamp() if end else inf)
         while after < upto and (spans := self.database.query(_FIND_BLOCKS, after, *times, 64)):
@@ -90,7 +93,7 @@ class Log:
                 first, after = max(first, after + 1), last
                 if first > upto:
                     return
-                yield first, self._split_block(first, min(last, upto))
+                yield first, min(last, upto)
         self._check_skipped(after + 1, upto)
 
     def _check_skipped(self, first: int, last: int) -> None:
@@ -100,24 +103,34 @@ class Log:
         if count > 0 and self.database.value(_COUNT_RECORDS, first, last, reach) != count:
             raise self._damaged(first, last, "is missing")
 
-    def _split_block(self, first: int, last: int) -> list[bytes]:
+    def _read_block(self, first: int, last: int) -> bytes:
         """Lines `first` to `last`, which share a block, however it has been merged since."""
-        sql = "SELECT first, last, lines FROM blocks WHERE last >= ? ORDER BY last LIMIT 1"
-        low, high, blob = self.database.query(sql, last)[0]
+        low, high, blob = self.database.query(_READ_BLOCK, last)[0]
         try:
-            lines = zstandard.decompress(blob).split(b"\n")
+            text = zstandard.decompress(blob)
         except (zstandard.ZstdError, TypeError, MemoryError) as error:
             raise self._damaged(low, high, f"cannot be read ({error})") from None
-        if lines.pop() or len(lines) != high - low + 1:
-            raise self._damaged(low, high, "has the wrong number of lines")
-        return lines[first - low : last - low + 1]
+        if (low, high) == (first, last):
+            return text
+        return b"\n".join([*self._split(text, low, high)[first - low : last - low + 1], b""])
 
-    def _decode(self, lines: list[bytes], first: int) -> list[Stored]:
+    def _block_lines(self, first: int, last: int) -> list[bytes]:
+        return self._split(self._read_block(first, last), first, last)
+
+    def _split(self, text: bytes, first: int, last: int) -> list[bytes]:
+        lines = text.split(b"\n")
+        if lines.pop() or len(lines) != last - first + 1:
+            raise self._damaged(first, last, "has the wrong number of lines")
+        return lines
+
+    def _decode(self, text: bytes, first: int, last: int) -> list[Stored]:
         try:
-            return list(map(chain.decoder.decode, lines))
+            records = chain.decoder.decode_lines(text)
         except (ValueError, RecursionError) as error:
-            last = first + len(lines) - 1
             raise self._damaged(first, last, f"does not decode ({error})") from None
+        if len(records) != last - first + 1:
+            raise self._damaged(first, last, "has the wrong number of lines")
+        return records
 
     def _damaged(self, first: int, last: int, problem: str) -> DamageError:
         return DamageError(

@@ -28,7 +28,7 @@ def stamp(time: datetime) -> str:
 def in_utc(time: datetime, path: str) -> datetime:
     if time.year not in _YEARS:
         raise RefusalError("invalid_event", f"`{path}` must be in the years 1900 to 8999.")
-    return time.astimezone(UTC)
+    return time if time.tzinfo is UTC else time.astimezone(UTC)
 
 
 def past(time: datetime, now: datetime, path: str) -> datetime:

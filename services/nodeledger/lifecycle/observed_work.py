@@ -14,7 +14,9 @@ Work = dict[str, Allocation]
 def work_seen(draft: Draft, seen: Observation, cores: int, set_aside: int) -> Work:
     """The source's allocations, within `cores`. Stand-ins avoid the cores `set_aside`."""
     held = draft.node.allocations
-    others = {name: a for name, a in held.items() if a.source != draft.source}
+    others = {
+        name: a for name, a in held.items() if a.source != draft.source and not a.cores & ~cores
+    }
     listed = _listed(draft, seen, cores) if seen.allocations else _totals(draft, seen, others)
     # A job that another source reported under the same name is the same job.
     work = {name: allocation for name, allocation in listed.items() if name not in others}

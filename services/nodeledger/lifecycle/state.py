@@ -72,33 +72,34 @@ class Node(Struct, gc=False, array_like=True):
 
     id: str
     state: NodeState = NEW
+    # What nearly every record touches comes first, to share a line of the processor's cache.
+    absent: bool = False  # removed, or not yet declared
+    clock: datetime = NEVER
+    masks: dict[CoreState, int] = field(
+        default_factory=lambda: {OFFLINE: 0, IDLE: 0, BUSY: 0, DRAINING: 0, RESERVED: 0}
+    )
+    allocations: dict[str, Allocation] = {}  # by name
+    reservations: dict[str, Reservation] = {}  # by job
+    faults: dict[str, Fault] = {}  # by key
+    drains: dict[str, Drain] = {}  # by source
+    cores: int = 0
+    memory_mb: int = 0
     since: datetime = NEVER
     reason: str | None = None
     actor: str | None = None
     sequence: int = 0
-    clock: datetime = NEVER
-    cores: int = 0
-    memory_mb: int = 0
     rack: str | None = None
     http_address: str | None = None
     lease_seconds: float | None = None
     standby: bool = False
     health_time: datetime | None = None
-    masks: dict[CoreState, int] = field(
-        default_factory=lambda: {OFFLINE: 0, IDLE: 0, BUSY: 0, DRAINING: 0, RESERVED: 0}
-    )
     # In the order in which they were last set. Both are replaced, never changed in place.
     properties: dict[str, PropertyValue] = {}
     core_properties: dict[str, dict[str, PropertyValue]] = {}  # name, then cpu list
-    allocations: dict[str, Allocation] = {}  # by name
-    reservations: dict[str, Reservation] = {}  # by job
-    faults: dict[str, Fault] = {}  # by key
-    drains: dict[str, Drain] = {}  # by source
     disabled: dict[str, int] = {}  # by source
     sightings: dict[str, Sighting] = {}  # by source
     words: dict[str, datetime] = {}  # the newest word on each matter
     amended: bool = False
-    absent: bool = False  # removed, or not yet declared
 
     @property
     def all_cores(self) -> int:

@@ -17,6 +17,7 @@ from nodeledger.lifecycle.state import (
     urgency,
 )
 from nodeledger.projections.picture import Picture
+from nodeledger_events.values import PropertyValue
 
 
 def node_report(picture: Picture, node: Node) -> wire.NodeReport:
@@ -49,7 +50,7 @@ def node_report(picture: Picture, node: Node) -> wire.NodeReport:
         drain_orders=orders,
         allocations=_allocation_reports(node),
         reservations=_reservation_reports(picture, node),
-        properties=dict(node.properties),
+        properties=_own_copy(node.properties),
         cores=wire.CoreLists(
             to_list(masks[OFFLINE]),
             to_list(masks[IDLE]),
@@ -60,6 +61,11 @@ def node_report(picture: Picture, node: Node) -> wire.NodeReport:
         disabled_cores=to_list(node.disabled_cores),
         core_numbers_known=not any(held.vcores for held in node.allocations.values()),
     )
+
+
+def _own_copy(properties: dict[str, PropertyValue]) -> dict[str, PropertyValue]:
+    """A caller may change its report, and that must not reach the state."""
+    return {name: v.copy() if type(v) is list else v for name, v in properties.items()}
 
 
 def _health_report(node: Node) -> str:

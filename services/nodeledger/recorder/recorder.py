@@ -90,6 +90,8 @@ class Recorder:
     ) -> Result:
         if same_content(bytes(first.data.event), reading.json):
             return Result("duplicate", int(first.sequence), refusal=first.data.refusal)
+        if isinstance(reading.event, Refusal):
+            return self._refuse(arrival, reading, now, reading.event)
         reading.id_hash = None
         message = (
             f"Record {int(first.sequence)} has an event with the same `source` and `id`, and "

@@ -1,0 +1,21 @@
+import shlex
+
+from tests.support.events import lines, registered
+
+
+def test_the_demo_runs_twice_and_what_it_suggests_works(cli):
+    cli.ok("demo")
+    shown = cli.ok("demo").out
+    assert "PDU of rack r03 tripped" in shown
+    assert "refusal" not in cli.ok("export").out
+    suggested = [line for line in shown.splitlines() if line.startswith("  nodeledger ")]
+    assert len(suggested) > 4
+    for line in suggested:
+        if "--serve" not in line:
+            assert cli.ok(*shlex.split(line)[1:]).out, line
+
+
+def test_the_demo_never_replaces_a_real_ledger(cli):
+    cli.ok("ingest", "-", stdin=lines([registered("n1")]))
+    assert cli("demo").status == 2
+    assert len(cli.json("nodes")["nodes"]) == 1

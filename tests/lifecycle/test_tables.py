@@ -1,0 +1,148 @@
+"""Every state meets every event. What is expected is written out here, apart from the machines."""
+
+from itertools import product
+
+import pytest
+
+from nodeledger.lifecycle.machines import ABSENT, Facts, node_machine
+from nodeledger.lifecycle.tables import NODE_MOVES
+from nodeledger_events import CoreState, NodeState
+from tests.support.events import event
+
+SIZE = {"cores": 4, "memory_mb": 4096}
+EVENTS = {
+    "declared": ("node.declared", SIZE),
+    "registered": ("node.registered", SIZE),
+    "updated": ("node.updated", {"rack": "r1"}),
+    "heartbeat": ("node.heartbeat", {}),
+    "open": ("node.fault_opened", {"fault": "f"}),
+    "close": ("node.fault_closed", {"fault": "f"}),
+    "drain": ("node.drain_ordered", {}),
+    "decom": ("node.decommissioned", {}),
+    "resumed": ("node.resumed", {}),
+    "lost": ("node.lost", {}),
+    "rebooted": ("node.rebooted", {}),
+    "shut": ("node.shut_down", {}),
+    "removed": ("node.removed", {}),
+    "reserve": ("cores.reserved", {"job": "b", "count": 1}),
+    "unreserve": ("cores.unreserved", {"job": "b"}),
+    "work": ("cores.allocated", {"job": "a", "cores": "0"}),
+    "allocate": ("cores.allocated", {"job": "b", "count": 1}),
+    "release": ("cores.released", {"job": "a"}),
+    "disable": ("cores.disabled", {"cores": "0"}),
+    "enable": ("cores.enabled", {"cores": "0"}),
+}
+LETTERS = {
+    "N": "NEW",
+    "R": "RUNNING",
+    "U": "UNHEALTHY",
+    "G": "DECOMMISSIONING",
+    "D": "DECOMMISSIONED",
+    "L": "LOST",
+    "B": "REBOOTED",
+    "S": "SHUTDOWN",
+    "-": None,
+}
+REFUSALS = {"x": "illegal_transition", "?": "unknown_node"}
+
+# How the node got there, then where each event takes it. "." is no move, and "-" no such node.
+COLUMNS = "declared registered updated heartbeat open close drain decom resumed lost rebooted shut removed reserve unreserve allocate release disable enable"  # noqa: E501
+NODE_TABLE = """
+                                 | N R ? ? ? ? ? ? ? ? ? ? ? ? ? ? ? ? ?
+declared removed                 | N R ? ? ? ? ? ? ? ? ? ? ? ? ? ? ? ? ?
+declared open drain removed      | N R ? ? ? ? ? ? ? ? ? ? ? ? ? ? ? ? ?
+declared                         | . R . . . . . . x L B S - x . x . . .
+declared open                    | . U . . . . . . x L B S - x . x . . .
+declared drain                   | . D . . . . . . . L B S - x . x . . .
+declared open drain              | . D . . . . . . . L B S - x . x . . .
+registered                       | . . . . U . D D x L B S x . . . . . .
+registered work                  | . . . . U . G D x L B S x . . . . . .
+registered open                  | . . . . . R D D x L B S - x . x . . .
+registered work open             | . . . . . R G D x L B S x x . x . . .
+registered work drain            | . . . . . . . D R L B S x x . x D . .
+registered work drain open       | . . . . . . . D U L B S x x . x D . .
+registered drain                 | . . . . . . . . R L B S - x . x . . .
+registered drain open            | . . . . . . . . U L B S - x . x . . .
+registered work lost             | . R . . . . . . x . B S - x . x . . .
+registered lost open             | . U . . . . . . x . B S - x . x . . .
+registered lost drain            | . D . . . . . . . . B S - x . x . . .
+registered lost decom open       | . D . . . . . . . . B S - x . x . . .
+registered work rebooted         | . R . . . . . . x L . S - x . x . . .
+registered open rebooted         | . U . . . . . . x L . S - x . x . . .
+registered work drain rebooted   | . D . . . . . . . L . S - x . x . . .
+registered open drain rebooted   | . D . . . . . . . L . S - x . x . . .
+registered work shut             | . R . . . . . . x L B . - x . x . . .
+registered open shut             | . U . . . . . . x L B . - x . x . . .
+registered decom shut            | . D . . . . . . . L B . - x . x . . .
+registered shut drain open       | . D . . . . . . . L B . - x . x . . .
+"""
+ROWS = [[part.split() for part in line.split("|")] for line in NODE_TABLE.strip("\n").split("\n")]
+
+
+def named(name, node):
+    kind, data = EVENTS[name]
+    return event(kind, node, **data)
+
+
+@pytest.mark.parametrize(("path", "moves"), ROWS, ids=["-".join(path) for path, _ in ROWS])
+def test_node_meets_every_event(desk, path, moves):
+    for name, move in zip(COLUMNS.split(), moves, strict=True):
+        desk.given(*(named(step, name) for step in path))
+        before = desk.report(name)
+        outcome = desk.outcome(named(name, name))
+        after = desk.report(name)
+        assert outcome == REFUSALS.get(move, "accepted"), name
+        if move in REFUSALS:
+            assert after == before, name
+        else:
+            expected = before.node_state if move == "." else LETTERS[move]
+            assert (after and after.node_state) == expected, name
+
+
+def test_the_rows_reach_every_state(desk):
+    for number, (path, _) in enumerate(ROWS):
+        desk.given(*(named(step, f"n{number}") for step in path))
+    assert {node.state for node in desk.state.nodes.values()} == set(NodeState)
+
+
+# The same for core 0, whose job is "a". "c" is cores_unavailable.
+CORE_EVENTS = EVENTS | {
+    "keep": ("cores.reserved", {"job": "a", "cores": "0"}),
+    "unkeep": ("cores.unreserved", {"job": "a"}),
+    "own": ("cores.allocated", {"job": "a", "cores": "0", "allocation": "again"}),
+    "other": ("cores.allocated", {"job": "z", "cores": "0"}),
+}
+CORE_COLUMNS = "enable disable open drain lost decom keep unkeep own other release"
+CORE_LETTERS = {"O": "offline", "I": "idle", "B": "busy", "D": "draining", "R": "reserved"}
+CORE_TABLE = """
+disable      | I O O O O O c O c c O
+             | I O O O O O R I B B I
+work         | B D D D O O c B c c I
+work disable | B D D D O O c D c c O
+keep         | R O O O O O c I B c R
+"""
+CORE_ROWS = [[p.split() for p in line.split("|")] for line in CORE_TABLE.strip("\n").split("\n")]
+
+
+@pytest.mark.parametrize(("path", "moves"), CORE_ROWS, ids=CORE_LETTERS.values())
+def test_core_meets_every_event(desk, path, moves):
+    for name, move in zip(CORE_COLUMNS.split(), moves, strict=True):
+        steps = [CORE_EVENTS[step] for step in ("registered", *path, name)]
+        *before, last = [event(kind, name, **data) for kind, data in steps]
+        desk.given(*before)
+        assert desk.outcome(last) == ("cores_unavailable" if move == "c" else "accepted"), name
+        if move != "c":
+            assert getattr(desk.report(name).cores, CORE_LETTERS[move]).startswith("0"), name
+
+
+def test_core_states_have_hpc_packs_values():
+    values = {state.value: state.number for state in CoreState}
+    assert values == {"Offline": 0, "Idle": 1, "Busy": 2, "Draining": 3, "Reserved": 4}
+
+
+def test_the_compiled_tables_allow_just_what_the_machine_does():
+    for facts in product((False, True), repeat=3):
+        machine = node_machine(model := Facts(*facts))
+        for trigger, state in product(machine.events, [None, *NodeState]):
+            machine.set_state(state.value if state else ABSENT)
+            assert model.may_trigger(trigger) == ((state, *facts) in NODE_MOVES[trigger])

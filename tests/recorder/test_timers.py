@@ -1,0 +1,89 @@
+from datetime import timedelta
+
+import pytest
+
+from tests.support.desk import Desk
+from tests.support.events import event, registered
+
+
+@pytest.fixture
+def running(desk):
+    desk.recorder.start_timers()
+    return desk
+
+
+def test_a_lease_runs_from_the_last_heartbeat(running):
+    running.given(registered("n1", lease_seconds=10), registered("no-lease"))
+    running.wait(8)
+    running.given(event("node.heartbeat", "n1"))
+    running.wait(10)
+    assert running.report("n1").node_state == "RUNNING"
+    running.wait(1)
+    assert running.report("n1").node_state == "LOST"
+    assert (running.last()["data"]["event"]["source"], running.last()["via"]) == (
+        "nodeledger",
+        "timer",
+    )
+    running.wait(30)
+    assert running.log.head() == 3
+
+
+def test_a_decommissioned_node_does_not_expire_and_gets_a_whole_lease_when_resumed(running):
+    running.given(registered("n1", lease_seconds=5), event("node.decommissioned", "n1"))
+    running.wait(20)
+    running.given(event("node.resumed", "n1"))
+    running.wait(4)
+    assert running.report("n1").node_state == "RUNNING"
+
+
+@pytest.mark.parametrize("jump", [timedelta(days=1), timedelta(days=-1)])
+def test_a_stall_or_a_jump_of_the_clock_neither_ends_a_lease_nor_stops_it(running, jump):
+    running.given(registered("n1", lease_seconds=10))
+    running.now += jump
+    running.wait(3)
+    assert running.report("n1").node_state == "RUNNING"
+    running.wait(10)
+    assert running.report("n1").node_state == "LOST"
+
+
+def test_a_heartbeat_sent_through_another_writer_is_heard(running, tmp_path):
+    running.given(registered("n1", lease_seconds=5))
+    other = Desk(tmp_path)
+    for _ in range(5):
+        running.wait(3)
+        other.given(event("node.heartbeat", "n1"))
+    assert running.report("n1").node_state == "RUNNING"
+
+
+def test_the_earliest_deadline_ends_a_drain_and_adds_no_order(running):
+    running.given(
+        registered("n1"),
+        event("cores.allocated", "n1", job="a", count=2),
+        event("node.drain_ordered", "n1", source="/a", timeout_seconds=60),
+        event("node.drain_ordered", "n1", source="/b", timeout_seconds=5, reason="BIOS"),
+    )
+    running.wait(5)
+    report = running.report("n1")
+    assert (report.node_state, report.allocations) == ("DECOMMISSIONED", [])
+    assert report.reason.startswith("BIOS")
+    assert [order.source for order in report.drain_orders] == ["/b", "/a"]
+
+
+def test_a_deadline_fires_once_even_if_the_scheduler_runs_on(running):
+    seen = {"node_state": "RUNNING", "cores": 2, "allocations": [{"job": "a", "count": 1}]}
+    running.given(event("node.observed", "n1", source="slurm", **seen))
+    running.given(event("node.drain_ordered", "n1", timeout_seconds=1))
+    running.wait(3)
+    running.given(event("node.observed", "n1", source="slurm", **seen))
+    running.wait(3)
+    assert (running.log.head(), running.report("n1").node_state) == (4, "DECOMMISSIONING")
+
+
+def test_with_no_recorder_running_a_reservation_is_overdue_until_one_starts(desk):
+    until = (desk.now + timedelta(seconds=3)).isoformat()
+    desk.given(registered("n1"), event("cores.reserved", "n1", job="a", count=2, until=until))
+    desk.wait(5)
+    assert desk.report("n1").reservations[0].overdue
+    desk.recorder.start_timers()
+    desk.wait(1)
+    assert desk.report("n1").cores.idle == "0-7"

@@ -1,0 +1,62 @@
+"""Incidents as text scripts. Each step starts with `> `, and the lines below it are its output.
+
+A step is an event (`type subject {data}`), `show`, `wait SECONDS` or `restart SECONDS`.
+The scripts are real bugs of YARN. REWRITE=1 writes the output anew, to be reviewed as a diff.
+"""
+
+import json
+import os
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from msgspec import structs
+
+from tests.support.events import event
+
+SCRIPTS = sorted(Path(__file__).parent.glob("*.txt"))
+
+
+def show(desk):
+    for key in desk.state.nodes:
+        report = desk.report(key)
+        cores = (
+            f"{state} {cores}" for state, cores in structs.asdict(report.cores).items() if cores
+        )
+        overdue = ", overdue" if report.drain and report.drain.overdue else ""
+        yield f"{report.node_id} {report.node_state}{overdue}: {', '.join(cores)}"
+    queue = desk.queue()
+    yield (
+        f"nodes={queue.num_nodes} total={queue.total_node_capacity} used={queue.used_node_capacity}"
+        f" avail={queue.avail_node_capacity} containers={queue.num_containers}"
+    )
+
+
+def perform(desk, step):
+    match step.split(maxsplit=2):
+        case ["show"]:
+            yield from show(desk)
+        case ["wait", seconds]:
+            desk.wait(int(seconds))
+        case ["restart", seconds]:
+            desk.now += timedelta(seconds=int(seconds))
+            desk.restart()
+            desk.recorder.start_timers()
+        case [kind, subject, *data]:
+            outcome = desk.outcome(event(kind, subject, **json.loads(*data or ["{}"])))
+            if outcome != "accepted":
+                yield outcome
+
+
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
+def test_scenario(desk, script):
+    desk.recorder.start_timers()
+    played = []
+    for line in script.read_text().splitlines():
+        if line.startswith("> "):
+            played += [line, *perform(desk, line[2:])]
+        elif not line or line.startswith("#"):
+            played.append(line)
+    if os.environ.get("REWRITE"):
+        script.write_text("\n".join(played) + "\n")
+    assert played == script.read_text().splitlines()

@@ -1,0 +1,75 @@
+"""The files that are made from the code. `make generate` writes them, and a test checks them."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+import msgspec
+
+import nodeledger_events as wire
+from nodeledger.lifecycle.machines import ABSENT, Facts, core_machine, node_machine
+from tests.support.needs import ROOT
+
+DIALECT = "https://json-schema.org/draft/2020-12/schema"
+SCHEMAS = ROOT / "events" / "schemas"
+EXTENSION = {"type": ["string", "number", "boolean", "null"]}
+
+
+def event_schema():
+    schema = msgspec.json.schema(wire.Event)
+    for definition in schema["$defs"].values():
+        # The structs refuse unknown fields, but the decoder first sets extensions aside.
+        if "specversion" in definition.get("properties", ()):
+            definition["additionalProperties"] = EXTENSION
+    return schema
+
+
+def schemas():
+    yield "event", event_schema()
+    yield "record", msgspec.json.schema(wire.Record[Any])
+    yield "node-report", msgspec.json.schema(wire.NodeReport)
+    yield "queue-capacity", msgspec.json.schema(wire.QueueCapacity)
+
+
+def diagram(machine):
+    """Mermaid text with an arrow for each pair of states. A move to the same state is left out."""
+    labels = defaultdict(list)
+    for trigger, event in machine.events.items():
+        for source, transitions in event.transitions.items():
+            for move in transitions:
+                guards = [("" if c.target else "not ") + c.func for c in move.conditions]
+                if move.dest not in (None, source):
+                    labels[source, move.dest].append(trigger + "".join(f" [{g}]" for g in guards))
+    return "\n".join(["```mermaid", "stateDiagram-v2", *_arrows(labels, machine), "```"])
+
+
+def _arrows(labels, machine):
+    """Moves that every state has are drawn once, or they would hide the rest."""
+    states = [state for state in machine.states if state != ABSENT]
+    for dest in states:
+        common = set.intersection(*(set(labels.get((s, dest), ())) for s in states if s != dest))
+        if common:
+            yield f"    any --> {dest}: {', '.join(sorted(common))}"
+        for source in machine.states:
+            if own := [label for label in labels.get((source, dest), ()) if label not in common]:
+                yield f"    {source} --> {dest}: {', '.join(own)}"
+    for source in states:
+        if own := labels.get((source, ABSENT)):
+            yield f"    {source} --> {ABSENT}: {', '.join(own)}"
+
+
+def files():
+    for name, schema in schemas():
+        text = msgspec.json.format(msgspec.json.encode({"$schema": DIALECT, **schema})).decode()
+        yield SCHEMAS / f"{name}.json", text + "\n"
+    page = ROOT / "docs" / "lifecycles.md"
+    diagrams = iter((diagram(node_machine(Facts())), diagram(core_machine())))
+    yield (
+        page,
+        re.sub(r"```mermaid\n.*?```", lambda _: next(diagrams), page.read_text(), flags=re.S),
+    )
+
+
+if __name__ == "__main__":
+    for path, content in files():
+        path.write_text(content)

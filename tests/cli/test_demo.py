@@ -1,4 +1,8 @@
+import re
 import shlex
+import subprocess
+
+import httpx
 
 from tests.support.events import lines, registered
 
@@ -19,3 +23,15 @@ def test_the_demo_never_replaces_a_real_ledger(cli):
     cli.ok("ingest", "-", stdin=lines([registered("n1")]))
     assert cli("demo").status == 2
     assert len(cli.json("nodes")["nodes"]) == 1
+
+
+def test_the_served_demo_keeps_moving(cli):
+    process = cli.start("demo", "--serve", "--port", "0", stderr=subprocess.PIPE, text=True)
+    try:
+        url = re.search(r"http://127\.0\.0\.1:\d+", process.stderr.readline())[0]
+        with httpx.stream("GET", f"{url}/v1/watch", timeout=60, trust_env=False) as watch:
+            assert any('"type":"change"' in line for line in watch.iter_lines())
+    finally:
+        process.terminate()
+        process.communicate()
+    assert process.returncode == 0

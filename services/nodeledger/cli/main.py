@@ -1,6 +1,7 @@
 """Finds the command, runs it, and turns every error into a sentence and an exit status."""
 
 import gc
+import io
 import logging
 import os
 import pkgutil
@@ -24,6 +25,8 @@ _STORE_OPTIONS = ("--data", "--kafka", "--server", "--ledger", "-o", "--output")
 def main() -> None:
     # A state is many small objects and no cycles, so frequent collections only cost time.
     gc.set_threshold(100_000, 20, 100)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(run(sys.argv[1:]))
 
 

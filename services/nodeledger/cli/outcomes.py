@@ -7,7 +7,6 @@ from msgspec import structs
 from nodeledger.backend import Backend
 from nodeledger.cli.output import note, print_csv, print_json
 from nodeledger.sending import send
-from nodeledger.stores.base import blocks
 from nodeledger.text import printable
 from nodeledger_events import Counts, Result
 from nodeledger_events.records import NEW_ID_ADVICE
@@ -30,13 +29,13 @@ class Tally:
         self._keep_going = keep_going
         self._malformed = False
 
-    def add(self, result: Result, place: str) -> None:
+    def add(self, result: Result, place: object, prefix: str = "") -> None:
         self.counts.add(result)
-        if result.refusal or (blocks(result) and not self._keep_going):
+        if result.refusal or (result.late and not self._keep_going):
             self.problems += 1
             self._malformed |= bool(result.refusal and result.refusal.code in _MALFORMED)
             if self.problems <= _MAX_NAMED:
-                note(printable(f"{place}: {self._describe(result)}"))
+                note(printable(f"{prefix}{place}: {self._describe(result)}"))
 
     def _describe(self, result: Result) -> str:
         if result.refusal is None:

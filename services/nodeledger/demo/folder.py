@@ -1,7 +1,9 @@
 """Recording the demo in a folder of its own, and keeping it moving."""
 
 import threading
-from contextlib import closing
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from datetime import timedelta
 from pathlib import Path
 
@@ -31,8 +33,20 @@ def clear(folder: Path) -> None:
         Path(f"{path}{suffix}").unlink(missing_ok=True)
 
 
-def keep_moving(cluster: Cluster, backend: Backend, stop: threading.Event) -> None:
-    """Record more of the cluster's life each second, sped up, as if it happened now."""
+@contextmanager
+def moving(cluster: Cluster, backend: Backend) -> Iterator[None]:
+    """Records more of the cluster's life each second, sped up, as if it happened now."""
+    stop = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        work = pool.submit(_keep_moving, cluster, backend, stop)
+        try:
+            yield
+        finally:
+            stop.set()
+        work.result()
+
+
+def _keep_moving(cluster: Cluster, backend: Backend, stop: threading.Event) -> None:
     while not stop.wait(1):
         events = cluster.run_until(cluster.now + _SIMULATED_EACH_SECOND)
         # Whoever tries the demo may drain a node meanwhile, so some of these may be refused.

@@ -1,4 +1,8 @@
+import os
 import shlex
+import sys
+import threading
+import webbrowser
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
@@ -8,7 +12,10 @@ from platformdirs import user_cache_path
 from nodeledger.backend import Backend, LocalBackend
 from nodeledger.cli.commands.nodes import print_nodes
 from nodeledger.cli.commands.queue import print_queue
+from nodeledger.cli.output import note
+from nodeledger.config import Place
 from nodeledger.demo import folder as demo_folder
+from nodeledger.demo.cluster import Cluster
 from nodeledger.demo.story import DAYS, FAILED_RACK, plan_month
 from nodeledger.questions.state import NodesQuestion, QueueQuestion
 from nodeledger.sending import encode, send
@@ -17,11 +24,15 @@ from nodeledger.stores.folder import FolderStore
 _OUT_OF_SERVICE = "UNHEALTHY,LOST,DECOMMISSIONING,DECOMMISSIONED"
 
 
-def command(*, data: Path | None = None) -> None:
+def command(*, serve: bool = False, port: int | None = None, data: Path | None = None) -> None:
     """Record a generated month of a cluster, and show it now and during an incident.
 
     Parameters
     ----------
+    serve
+        Serve the page instead, on this machine, and keep the cluster moving until Ctrl-C.
+    port
+        The page's port. 8420 by default, and 0 takes any free one.
     data
         The demo's own folder, in your cache folder by default. It never uses your ledgers.
     """
@@ -32,11 +43,27 @@ def command(*, data: Path | None = None) -> None:
         receipt = send(backend, map(encode, cluster.run_until(now)), keep_going=True)
         nodes = len(cluster.hosts)
         print(f"Recorded {receipt.accepted:,} events: {DAYS} days of a cluster of {nodes} nodes.")
+        if serve:
+            _serve(folder, port, cluster, backend)
+            return
         _show(backend, "Now", None)
-        _show(
-            backend, f"At {incident:%Y-%m-%d %H:%M}, with no power in rack {FAILED_RACK}", incident
-        )
+        title = f"At {incident:%Y-%m-%d %H:%M}, with no power in rack {FAILED_RACK}"
+        _show(backend, title, incident)
     _suggest(folder, incident)
+
+
+def _serve(folder: Path, port: int | None, cluster: Cluster, backend: Backend) -> None:
+    # Litestar is slow to import.
+    from nodeledger.api.server import DEFAULT_PORT, Listening, serve
+
+    def announce(url: str) -> None:
+        note(f"The page is at {url}. Ctrl-C ends it.")
+        if sys.stdout.isatty() and (sys.platform != "linux" or "DISPLAY" in os.environ):
+            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+
+    listening = Listening(port=DEFAULT_PORT if port is None else port, no_tokens=True)
+    with demo_folder.moving(cluster, backend):
+        serve(Place(folder, None, None, None), listening, announce)
 
 
 def _show(backend: Backend, title: str, at: datetime | None) -> None:

@@ -55,6 +55,7 @@ def _submitter(
     backend: Backend, tally: Tally, name: str, keep_going: bool, dry_run: bool
 ) -> Callable[[Iterable[Entry]], object]:
     waiting: deque[int] = deque()  # the lines of the events that have no result yet
+    prefix = f"{name}, line "
 
     def events(entries: Iterable[Entry]) -> Iterator[bytes]:
         for line, raw in entries:
@@ -63,7 +64,7 @@ def _submitter(
 
     return lambda entries: backend.submit(
         events(entries),
-        lambda result: tally.add(result, f"{name}, line {waiting.popleft()}"),
+        lambda result: tally.add(result, waiting.popleft(), prefix),
         keep_going=keep_going,
         dry_run=dry_run,
     )

@@ -1,3 +1,6 @@
+import json
+from datetime import datetime
+
 import pytest
 
 from tests.support.events import event, lines, registered
@@ -190,3 +193,22 @@ def test_a_bad_amendment_is_named(known, node, end, word, message):
     )
     assert (ran.status, message in ran.err) == (2, True), ran.err
     assert not amendments(known)
+
+
+def test_a_real_fault_history_as_two_overlapping_sheets_gives_its_known_figures(cli):
+    events = list(map(json.loads, shared_data("infinitehbd/events.jsonl").read_text().splitlines()))
+    start, end = "2024-03-30T00:00:00Z", "2025-03-13T23:30:54.720Z"
+    nodes = [registered(e["subject"], datetime.fromisoformat(end)) for e in events[:400]]
+    cli.ok("ingest", "-", stdin=lines(nodes))
+    opened, rows = {}, []
+    for fault in events[400:]:
+        key = fault["subject"], fault["data"]["fault"]
+        if fault["type"].endswith("opened"):
+            opened[key] = fault["time"]
+        else:
+            rows.append(f'{key[0]},{opened.pop(key)},{fault["time"]},"{key[1]}"\n')
+    for part in (rows[:400], rows[300:]):
+        took(cli, HEADER + "".join(part), "--since", start)
+    (usage,) = cli.json("usage", "--from", start, "--to", end)["rows"]
+    assert round(usage["node_seconds"]["LOST"] / 86400, 4) == 3231.3222
+    assert (usage["outages"], round(usage["availability"], 5)) == (582, 0.97685)

@@ -46,6 +46,11 @@ class Document:
             raise self.error(f"line {line} is not UTF-8. Save the file as UTF-8.") from None
 
     @property
+    def printed(self) -> str:
+        """A command's text, with plain line ends. It passes on whatever bytes users typed."""
+        return self.data.decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+
+    @property
     def is_json(self) -> bool:
         """Whether it starts as JSON does, which a title or a prompt in brackets does not."""
         return bool(re.match(r'\{|\[\s*([\[\]{"]|$)', self.head))

@@ -55,7 +55,7 @@ class _Node(Struct, rename="camel"):
     rack: str | None = None
     version: str | None = None
     health_report: str | None = None
-    last_health_update: int = 0
+    last_health_update: float = 0
     num_containers: Amount = 0
     used_memory_mb: Amount = field(default=0, name="usedMemoryMB")
     avail_memory_mb: int = field(default=0, name="availMemoryMB")
@@ -72,7 +72,7 @@ class _Node(Struct, rename="camel"):
         return self.node_host_name or self.id.rpartition(":")[0] or self.id
 
     @property
-    def liveliness(self) -> tuple[bool, int, bool]:
+    def liveliness(self) -> tuple[bool, float, bool]:
         """A restarted NodeManager's old port stays RUNNING until it expires, but falls silent."""
         return self.state in _LIVE, self.last_health_update, self.state is NodeState.RUNNING
 

@@ -102,8 +102,9 @@ def _follow(once: Callable[[], Imported], interval: float, count: int | None, ou
     for number, (outcome, pause) in enumerate(islice(polls(once, interval), count), 1):
         if not isinstance(outcome, Imported):
             retry = "" if number == count else f" Trying again in {pause:g} s."
-            note(f"The poll failed, and changed nothing. {outcome}{retry}")
+            # A store that fails may have taken the poll before it could say so.
             status = 3 if isinstance(outcome, StoreError) else 1
+            note(f"The poll failed{', and changed nothing' * (status == 1)}. {outcome}{retry}")
             continue
         for sentence in outcome.notes:
             if sentence not in said:

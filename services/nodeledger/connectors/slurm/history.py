@@ -8,7 +8,7 @@ from nodeledger.connectors.listing import Context, Document, Format, Listing, Ou
 from nodeledger.connectors.slurm.model import node_state, state_words
 from nodeledger_events import NodeState
 
-_HEADER = re.compile(r"^.*\bNode ?Name\b.*$", re.MULTILINE | re.IGNORECASE)
+_HEADER = re.compile(r"^.*\bNode ?Name\b[^\r\n]*", re.MULTILINE | re.IGNORECASE)
 _NEEDED = ("NodeName", "TimeStart", "TimeEnd", "State")
 _ADVICE = (
     "Save `sacctmgr -P show event format=Cluster,NodeName,TimeStart,TimeEnd,State,StateRaw,"
@@ -49,7 +49,7 @@ def _parse(documents: Sequence[Document], context: Context) -> Listing:
 
 
 def _rows(document: Document) -> Iterator[tuple[int, dict[str, str]]]:
-    text = document.data.decode(errors="replace")
+    text = document.printed
     header = _HEADER.search(text)
     if not header or "|" not in header[0]:
         raise document.error(f"without -P, sacctmgr cuts names and reasons short. {_ADVICE}")
@@ -74,9 +74,9 @@ def _records(
         # What has no line end may be the start of a row that was cut off.
         may_go_on = records and reason is not None and number < first + len(lines) - 1
         if may_go_on and line.strip() and not _starts_row(line, names):
-            records[-1][1].append(line.rstrip("\r"))
+            records[-1][1].append(line)
         elif line.strip():
-            records.append((number, [line.rstrip("\r")]))
+            records.append((number, [line]))
     for number, parts in records:
         cells = "\n".join(parts).split("|")
         extra = len(cells) - len(names)

@@ -58,9 +58,7 @@ def _read(document: Document, zone: tzinfo, seen: _Seen, listing: Listing) -> li
         nodes, time = node_json.read(document)
         seen.times += [time] if time else []
         return nodes
-    # Slurm passes on whatever bytes a job's name or a reason holds.
-    text = document.data.decode(errors="replace").replace("\r\n", "\n")
-    of_nodes, of_jobs = _sections(text, seen.is_one_stream)
+    of_nodes, of_jobs = _sections(document.printed, seen.is_one_stream)
     if not (of_jobs or node_text.START.search(of_nodes) or _NO_NODES.search(of_nodes)):
         raise document.error("this is not the output of `scontrol show node`, as text or JSON.")
     seen.has_jobs |= bool(of_jobs)

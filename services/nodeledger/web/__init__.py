@@ -1,0 +1,1 @@
+"""The page: its static files, and the questions that only it asks."""

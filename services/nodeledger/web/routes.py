@@ -1,0 +1,94 @@
+"""The page's routes. Its files need no token, and its questions are reads like any other."""
+
+from functools import cache
+from hashlib import blake2b
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from litestar import Request, Response, get
+from litestar.exceptions import NotFoundException
+
+from nodeledger.questions.base import Question
+from nodeledger.web.frame import FrameQuestion
+from nodeledger.web.node import DetailQuestion, StoryQuestion
+from nodeledger.web.series import SeriesQuestion
+from nodeledger.web.steps import StepQuestion
+from nodeledger.web.tables import ChangesQuestion, ListingQuestion, UsageSheetQuestion
+from nodeledger.web.words import InstantQuestion, WordsQuestion
+
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'; trusted-types 'none'"
+)
+_HEADERS = {
+    "content-security-policy": POLICY,
+    "x-content-type-options": "nosniff",
+    # An address holds the names of nodes.
+    "referrer-policy": "same-origin",
+    # Checked at each load, so that modules of two releases never meet.
+    "cache-control": "no-cache",
+}
+_MEDIA_TYPES = {
+    "html": "text/html",
+    "css": "text/css",
+    "js": "text/javascript",
+    "svg": "image/svg+xml",
+}
+
+
+class _File(NamedTuple):
+    content: bytes
+    media_type: str
+    etag: str
+
+
+@cache
+def _files() -> dict[str, _File]:
+    """Read once and found by name, so that no request names a path."""
+    found = {}
+    for path in (files("nodeledger.web") / "static").iterdir():
+        if media_type := _MEDIA_TYPES.get(path.name.rpartition(".")[2]):
+            content = path.read_bytes()
+            etag = f'"{blake2b(content, digest_size=8).hexdigest()}"'
+            found[path.name] = _File(content, media_type, etag)
+    return found
+
+
+def _served(request: Request[Any, Any, Any], name: str) -> Response[bytes]:
+    if (file := _files().get(name)) is None:
+        raise NotFoundException
+    unchanged = request.headers.get("if-none-match") == file.etag
+    return Response(
+        b"" if unchanged else file.content,
+        status_code=304 if unchanged else 200,
+        media_type=file.media_type,
+        headers=_HEADERS | {"etag": file.etag},
+    )
+
+
+@get("/")
+async def page(request: Request[Any, Any, Any]) -> Response[bytes]:
+    return _served(request, "index.html")
+
+
+@get("/static/{name:str}")
+async def static(request: Request[Any, Any, Any]) -> Response[bytes]:
+    return _served(request, request.path_params["name"])
+
+
+HANDLERS = [page, static]
+
+# These serve the page of the same release alone, and are no part of the offered API.
+READS: list[tuple[str, type[Question[Any]]]] = [
+    ("/v1/page/frame", FrameQuestion),
+    ("/v1/page/series", SeriesQuestion),
+    ("/v1/page/step", StepQuestion),
+    ("/v1/page/node", DetailQuestion),
+    ("/v1/page/story", StoryQuestion),
+    ("/v1/page/listing", ListingQuestion),
+    ("/v1/page/changes", ChangesQuestion),
+    ("/v1/page/usage", UsageSheetQuestion),
+    ("/v1/page/words", WordsQuestion),
+    ("/v1/page/instant", InstantQuestion),
+]

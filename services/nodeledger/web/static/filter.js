@@ -1,0 +1,114 @@
+// The filter box, with its suggestions, and its errors in place.
+
+import { el, fill, find, part } from "./dom.js";
+import { counted, number } from "./format.js";
+import { onPicture } from "./frame.js";
+import { suggestions } from "./suggest.js";
+import { go, onView, view } from "./view.js";
+import { wordLoader } from "./words.js";
+
+const input = find("where", HTMLInputElement);
+const list = part("suggestions");
+/** @type {import("./suggest.js").Suggestion[]} */
+let offered = [];
+let active = -1;
+
+const beforeCaret = () => input.value.slice(0, input.selectionStart ?? undefined);
+
+async function suggest() {
+  const text = beforeCaret();
+  const found = await suggestions(text);
+  const stillWanted = document.activeElement === input && input.value.trim() !== view.where;
+  if (text === beforeCaret()) offer(stillWanted || !text ? found : [], -1);
+}
+
+/** @param {typeof offered} found @param {number} index */
+function offer(found, index) {
+  [offered, active] = [document.activeElement === input ? found : [], index];
+  const options = offered.map(({ text, note }, nth) =>
+    el(
+      "li",
+      {
+        role: "option",
+        id: `suggestion-${nth}`,
+        "aria-selected": String(nth === active),
+        click: () => accept(nth),
+      },
+      el("code", {}, text),
+      el("span", { class: "quiet" }, note),
+    ),
+  );
+  fill(list, ...options);
+  list.hidden = !offered.length;
+  input.ariaExpanded = String(!list.hidden);
+  input.setAttribute("aria-activedescendant", active < 0 ? "" : `suggestion-${active}`);
+}
+
+/** @param {number} index */
+function accept(index) {
+  const [{ text, typed }, caret] = [offered[index], beforeCaret().length];
+  input.setRangeText(text, caret - typed, caret, "end");
+  offer([], -1);
+}
+
+function apply() {
+  offer([], -1);
+  go({ where: input.value.trim(), page: "" });
+}
+
+input.addEventListener("keydown", (event) => {
+  const move = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+  if (move && offered.length)
+    offer(offered, (Math.max(active, -move) + move + offered.length) % offered.length);
+  else if (event.key === "Enter") active < 0 ? apply() : accept(active);
+  else if (event.key === "Tab" && active >= 0) accept(active);
+  else if (event.key === "Escape" && offered.length) offer([], -1);
+  else return;
+  event.preventDefault();
+});
+input.addEventListener("input", () => {
+  if (!input.value) apply();
+  suggest();
+});
+input.addEventListener("focus", () => {
+  wordLoader.soon(10_000);
+  if (!input.value) suggest();
+});
+input.addEventListener("blur", () => offer([], -1));
+// A click on a suggestion must not take the focus from the box.
+list.addEventListener("pointerdown", (event) => event.preventDefault());
+
+/** The filter again, marked from the character that the error names. @param {string} problem */
+function pointAt(problem) {
+  const place = Number(/at character (\d+) of the filter/.exec(problem)?.[1]) - 1;
+  if (Number.isNaN(place)) return null;
+  const letters = [...view.where];
+  const [before, after] = [
+    letters.slice(Math.max(0, place - 60), place),
+    letters.slice(place, place + 60),
+  ];
+  const [, wrong, rest] = /^(\w+|.?)(.*)$/su.exec(after.join("")) ?? [];
+  return el("code", {}, before.join(""), el("mark", {}, wrong), rest);
+}
+
+onPicture(["states"], (picture) => {
+  const { problems, notes } = picture.frame;
+  const known = picture.layout.ids.map((_, tile) => tile).filter((tile) => picture.state(tile));
+  const matching = known.filter((tile) => picture.matches(tile)).length;
+  const narrowed = (view.where || view.view || view.states) && !problems.filter;
+  fill(part("matching"), narrowed && `${number(matching)} of `, counted(known.length, "node"));
+  input.ariaInvalid = String("filter" in problems);
+  fill(
+    part("filter-notes"),
+    problems.filter && el("p", { class: "problem" }, pointAt(problems.filter), problems.filter),
+    problems.group && el("p", { class: "problem" }, problems.group),
+    ...notes.map((note) => el("p", {}, note)),
+  );
+});
+
+function showFilter() {
+  input.value = view.where;
+}
+
+onView(["where"], showFilter);
+showFilter();

@@ -1,0 +1,79 @@
+// Play, step by record and back to live; and the caption that names the record under the cursor.
+
+import { ask, asProblem } from "./api.js";
+import { el, fill, find, part, toast, viewLink } from "./dom.js";
+import { instantOf } from "./format.js";
+import { frames, onPicture, picture } from "./frame.js";
+import { Loader } from "./loader.js";
+import { recordButton } from "./record.js";
+import { cursorSeconds, series, windowOf } from "./series.js";
+import { cursor, go, isPast, onView, slide, view } from "./view.js";
+
+// Play crosses the chart in this time, whatever the zoom.
+const [CROSSING_MS, BEAT_MS] = [45_000, 120];
+let playing = 0;
+let stepping = Promise.resolve();
+
+export function pause() {
+  clearInterval(playing);
+  playing = 0;
+  showButtons();
+}
+
+export function togglePlay() {
+  if (playing || !series) return pause();
+  if (!view.at) go({ at: instantOf(Math.ceil(windowOf(series)[0])) });
+  let [seconds, last] = [cursorSeconds(), performance.now()];
+  playing = setInterval(() => {
+    if (!series || frames.busy) return;
+    const [start, end] = windowOf(series);
+    seconds += ((end - start) * Math.min(2000, performance.now() - last)) / CROSSING_MS;
+    last = performance.now();
+    slide({ at: seconds < series.horizon ? instantOf(Math.round(seconds)) : "" });
+  }, BEAT_MS);
+  showButtons();
+}
+
+/** Steps wait their turn, since each starts where the last one ended. @param {"back" | "forward"} direction */
+export function step(direction) {
+  pause();
+  stepping = stepping.then(async () => {
+    try {
+      const { entry } = await ask("page/step", { ...cursor(), direction });
+      if (entry) go({ at: entry.time });
+      else toast(`There is no ${direction === "back" ? "earlier" : "later"} record.`);
+    } catch (error) {
+      toast(asProblem(error).message);
+    }
+  });
+}
+
+function showButtons() {
+  part("play").ariaLabel = part("play").title = playing ? "Pause" : "Play";
+  part("play").classList.toggle("playing", Boolean(playing));
+  find("forward", HTMLButtonElement).disabled = !view.at;
+  part("go-live").ariaPressed = String(!isPast());
+}
+
+const caption = new Loader(async () => {
+  const { entry, is_node, shared } = await ask("page/step", { ...cursor(), direction: "here" });
+  if (!entry) return fill(part("caption"));
+  const { subject, ledger, change, reason, actor } = entry;
+  const opening = is_node && picture?.opening({ id: subject, ledger });
+  const words = [change, reason, actor && `by ${actor}`, shared && "with others at that instant"];
+  const text = words.filter(Boolean).join(" · ");
+  fill(
+    part("caption"),
+    recordButton(ledger, entry.sequence),
+    opening ? viewLink(opening, subject) : el("b", {}, subject),
+    el("span", { title: text }, text),
+  );
+});
+
+part("play").addEventListener("click", togglePlay);
+part("back").addEventListener("click", () => step("back"));
+part("forward").addEventListener("click", () => step("forward"));
+part("go-live").addEventListener("click", () => go({ at: "", upto: "" }));
+onView(["at", "upto"], () => (view.at ? showButtons() : pause()));
+onPicture([], caption.now);
+showButtons();

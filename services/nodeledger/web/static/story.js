@@ -1,0 +1,90 @@
+// A node's past, for the drawer: the timeline of its states, and its records up to the cursor.
+
+import { section } from "./contents.js";
+import { el, viewLink } from "./dom.js";
+import { duration, secondsOf, time } from "./format.js";
+import { recordButton } from "./record.js";
+import { badge, bar } from "./states.js";
+
+const LISTED = 12;
+
+/** @param {Story} story @param {number} now Where the cursor is. */
+export function storySection({ stays, ledger, earlier }, now) {
+  if (!stays.length) return null;
+  const start = secondsOf(stays[0].start);
+  const end = Math.max(now, Date.now() / 1000);
+  const lengths = stays.map(
+    (stay) => (stay.end ? secondsOf(stay.end) : end) - secondsOf(stay.start),
+  );
+  const strip = bar(
+    stays.map(({ state }, nth) => [
+      state,
+      Math.max(1, Math.round(lengths[nth])),
+      `${state} for ${duration(lengths[nth])}`,
+    ]),
+  );
+  const needle = el("b");
+  needle.style.left = `${(100 * Math.max(0, (now - start) / (end - start || 1))).toFixed(1)}%`;
+  const current = stays.findLastIndex((stay) => secondsOf(stay.start) <= now);
+  // The list keeps the cursor's own state in sight, with a little of what came after.
+  const last = Math.min(stays.length, Math.max(LISTED, current + 4));
+  const first = Math.max(0, last - LISTED);
+  const rows = stays
+    .slice(first, last)
+    .map((stay, nth) => stayRow(stay, ledger, lengths[first + nth], first + nth === current));
+  return section(
+    "States",
+    `since ${time(start).slice(0, 16)}${earlier ? ", and more before" : ""}`,
+    el("div", { class: "strip" }, strip, needle),
+    el("ol", { class: "story" }, ...rows.reverse()),
+    first > 0 && viewLink({ at: stays[first - 1].start }, "Go to earlier states"),
+  );
+}
+
+/** @param {Stay} stay @param {string} ledger @param {number} seconds @param {boolean} current */
+function stayRow(stay, ledger, seconds, current) {
+  const why = [stay.reason, stay.actor && `by ${stay.actor}`].filter(Boolean).join(" · ");
+  return el(
+    "li",
+    { "aria-current": current && "time" },
+    el(
+      "p",
+      { class: "pair" },
+      badge(stay.state, stay),
+      el("span", { class: "quiet end" }, duration(seconds)),
+    ),
+    why && el("p", {}, why),
+    el(
+      "p",
+      { class: "pair" },
+      viewLink({ at: stay.start }, time(stay.start)),
+      recordButton(ledger, stay.sequence),
+    ),
+  );
+}
+
+/** @param {HistoryEntry[]} entries The newest first. */
+export function recordsSection(entries) {
+  const rows = entries.map(({ ledger, change, reason, actor, via, sequence, time: when }) =>
+    el(
+      "li",
+      {},
+      el("p", {}, change),
+      el(
+        "p",
+        { class: "quiet" },
+        [reason, actor && `by ${actor}`, `via ${via}`].filter(Boolean).join(" · "),
+      ),
+      el(
+        "p",
+        { class: "pair" },
+        viewLink({ at: when }, time(when)),
+        recordButton(ledger, sequence),
+      ),
+    ),
+  );
+  return (
+    rows.length > 0 &&
+    section("Records", "the last up to the cursor", el("ol", { class: "story" }, ...rows))
+  );
+}

@@ -1,0 +1,139 @@
+// The totals: nodes by state, which are also the legend and a filter; cores; queues; what is out.
+
+import { el, fill, part, viewLink } from "./dom.js";
+import { copyButton } from "./export.js";
+import { counted, duration, number, percent, secondsOf, size } from "./format.js";
+import { onPicture } from "./frame.js";
+import { bar, CORE_STATES, capital, SIGNS, sign, swatch } from "./states.js";
+import { AGES } from "./tiles.js";
+import { go, view } from "./view.js";
+
+const chosenStates = () => view.states.split(",").filter(Boolean);
+
+/** @param {NodeState} state @param {number} count */
+function stateButton(state, count) {
+  const click = () => {
+    const others = chosenStates().filter((each) => each !== state);
+    go({ states: (chosenStates().includes(state) ? others : [...others, state]).join(), page: "" });
+  };
+  const attributes = {
+    class: count ? "state" : "state none",
+    "aria-pressed": String(chosenStates().includes(state)),
+    "data-key": state,
+    click,
+  };
+  return el("button", attributes, sign(state), el("b", {}, number(count)), el("span", {}, state));
+}
+
+/** @param {CoreCounts} cores */
+function coresCard(cores) {
+  /** @type {(part: number, label: string) => HTMLElement} */
+  const figure = (share, label) =>
+    el("p", {}, el("strong", {}, cores.total ? percent(share / cores.total) : "–"), label);
+  const rows = CORE_STATES.map((state) =>
+    el(
+      "li",
+      { class: "pair", "data-state": state },
+      swatch(state),
+      capital(state),
+      el("b", {}, number(cores[state])),
+    ),
+  );
+  return [
+    el(
+      "div",
+      { class: "figures" },
+      figure(cores.total - cores.offline, "available"),
+      figure(cores.busy + cores.draining, "in use"),
+    ),
+    el(
+      "ul",
+      { class: "pairs" },
+      ...rows,
+      el("li", { class: "pair" }, swatch("blank"), "Total", el("b", {}, number(cores.total))),
+    ),
+  ];
+}
+
+/** @param {QueueBar} queue */
+function queueRow({ capacity, offline }) {
+  const { cores, queue_name: name, state } = capacity;
+  const gone = Object.entries(offline).sort((a, b) => b[1] - a[1]);
+  /** @type {[string, number][]} */
+  const shares = [
+    ...CORE_STATES.slice(0, -1).map(
+      (each) => /** @type {[string, number]} */ ([each, cores[each]]),
+    ),
+    ...gone,
+  ];
+  const memory = `${size(capacity.used_node_capacity)} of ${size(capacity.total_node_capacity)} of memory in use`;
+  const causes = gone.map(([cause, count]) =>
+    el(
+      "span",
+      {},
+      cause in SIGNS ? sign(/** @type {NodeState} */ (cause)) : swatch(cause),
+      `${number(count)} ${cause.toLowerCase()}`,
+    ),
+  );
+  return el(
+    "li",
+    {},
+    el(
+      "p",
+      { class: "pair" },
+      viewLink({ where: capacity.where ?? "", view: "", page: "" }, name),
+      state !== "RUNNING" && el("span", { class: "tag" }, state),
+      el(
+        "span",
+        { class: "quiet end", title: memory },
+        `${number(cores.idle)} of ${number(cores.total)} idle`,
+      ),
+    ),
+    bar(shares.map(([each, count]) => [each, count, `${number(count)} ${each.toLowerCase()}`])),
+    causes.length > 0 && el("p", { class: "causes" }, ...causes),
+  );
+}
+
+/** @param {import("./frame.js").Picture} picture @param {Trouble} trouble */
+function troubleRow(picture, { state, standby, reason, since, nodes, hosts, first, ledger }) {
+  const what = [
+    nodes > 1 && counted(nodes, "node"),
+    standby ? "standby" : state.toLowerCase(),
+    reason,
+  ];
+  return el(
+    "li",
+    {},
+    sign(state),
+    viewLink(picture.opening({ id: first, ledger }), hosts),
+    el("span", { class: "quiet" }, duration(picture.seconds - secondsOf(since))),
+    copyButton(hosts),
+    el("p", { class: "quiet", title: reason ?? "" }, what.filter(Boolean).join(" · ")),
+  );
+}
+
+function key() {
+  const entries = {
+    cores: CORE_STATES.map((state) => [state, capital(state)]),
+    age: AGES.map(([, label], bin) => [`age-${bin}`, label]),
+  }[view.colour];
+  return (entries ?? []).map(([name, label]) => el("span", {}, swatch(name), label));
+}
+
+onPicture(["states", "colour", "node", "tab"], (picture) => {
+  const { nodes, cores, queues, more_queues, troubles, position } = picture.frame;
+  const states = /** @type {NodeState[]} */ (Object.keys(SIGNS));
+  const out = troubles.filter(({ state }) => !view.states || chosenStates().includes(state));
+  document.body.classList.toggle("empty", !Object.values(position).some(Boolean));
+  fill(part("states"), ...states.map((state) => stateButton(state, nodes[state] ?? 0)));
+  fill(part("key"), ...key());
+  fill(part("cores"), ...coresCard(cores));
+  fill(part("cores-title"), view.where || view.view ? "Cores that match" : "Cores");
+  fill(
+    part("queues"),
+    ...queues.map(queueRow),
+    more_queues > 0 && el("li", { class: "quiet" }, `And ${number(more_queues)} more.`),
+  );
+  fill(part("troubles"), ...out.map((trouble) => troubleRow(picture, trouble)));
+  part("all-well").hidden = out.length > 0;
+});

@@ -1,0 +1,54 @@
+// The map's twin: the nodes that match, as a table.
+
+import { ask } from "./api.js";
+import { part, viewLink } from "./dom.js";
+import { copy, download, onClick } from "./export.js";
+import { duration } from "./format.js";
+import { onPicture } from "./frame.js";
+import { drawGrid } from "./grid.js";
+import { badge } from "./states.js";
+import { cursor, view } from "./view.js";
+
+/** @typedef {ReturnType<import("./frame.js").Picture["node"]> & {group: string | null}} Row */
+
+/** @param {import("./frame.js").Picture} picture */
+function rowsOf(picture) {
+  const labels = picture.layout.groups.flatMap(({ label, size }) => Array(size).fill(label));
+  return labels.flatMap((group, tile) =>
+    picture.state(tile) && picture.matches(tile) ? [{ ...picture.node(tile), group }] : [],
+  );
+}
+
+/** @param {import("./frame.js").Picture} picture @returns {import("./grid.js").Column<Row>[]} */
+function columnsOf(picture) {
+  const { group } = picture.frame;
+  /** @type {import("./grid.js").Column<Row>[]} */
+  const places = [];
+  if (group !== "none") places.push({ name: group, value: (row) => row.group });
+  if (group !== "ledger" && picture.ledgers.length > 1)
+    places.push({ name: "Ledger", value: (row) => row.ledger });
+  return [
+    { name: "Node", value: (row) => row.id, show: (row) => viewLink(picture.opening(row), row.id) },
+    ...places,
+    { name: "State", value: (row) => row.state, show: (row) => badge(row.state, row) },
+    { name: "For", numeric: true, value: (row) => row.age, show: (row) => duration(row.age) },
+    { name: "In use", numeric: true, value: (row) => row.used },
+    { name: "Cores", numeric: true, value: (row) => row.cores },
+    { name: "Who", value: (row) => row.actor },
+    { name: "Why", value: (row) => row.reason },
+  ];
+}
+
+onPicture(["tab", "states", "sort", "page", "node"], (picture) => {
+  if (view.tab !== "table") return;
+  drawGrid(part("table"), columnsOf(picture), rowsOf(picture), "No node matches.");
+});
+
+/** @param {"csv" | "hostlist"} output */
+async function listed(output) {
+  const chosen = { where: view.where, view: view.view, states: view.states };
+  return (await ask("page/listing", { ...cursor(), ...chosen, output })).text;
+}
+
+onClick(part("copy-nodes"), async () => copy(await listed("hostlist")));
+onClick(part("download-nodes"), async () => download("nodes.csv", await listed("csv")));

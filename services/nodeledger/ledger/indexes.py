@@ -27,7 +27,7 @@ _INTERVALS = (
     "(key TEXT, sequence INTEGER, start INTEGER, end INTEGER, PRIMARY KEY (key, sequence)) "
     "WITHOUT ROWID"
 )
-# The last two columns of `indexed` hold the `CHECKSUM` of the tables that they are named after.
+# The last two columns of `indexed` hold checksums of the tables that they are named after.
 TABLES = {
     "indexed": "(version INTEGER, upto INTEGER, amendments INTEGER, polls INTEGER)",
     "ids": "(hash INTEGER, sequence INTEGER, PRIMARY KEY (hash, sequence)) WITHOUT ROWID",
@@ -36,7 +36,6 @@ TABLES = {
     "polls": _INTERVALS,
 }
 INTERVAL_TABLES = {"past": "amendments", "source": "polls"}  # by what a record is about
-CHECKSUM = "coalesce(sum(sequence + start + end), 0)"
 _FIND_IDS = "SELECT hash, sequence FROM ids WHERE hash IN (SELECT value FROM json_each(?))"
 
 _steps_decoder = msgspec.msgpack.Decoder(list[int])
@@ -128,14 +127,26 @@ def _row_checksum(key: str, first: int, steps: bytes) -> bytes:
 
 
 def indexed_upto(log: Log) -> int | None:
-    """How many records the tables cover. None if they are missing or of another version."""
+    """How many records the tables cover. None if they are of no use."""
+    upto = claimed_upto(log)
+    return upto if upto is not None and upto <= log.head() else None
+
+
+def claimed_upto(log: Log) -> int | None:
+    """How many records the tables say they cover. None if missing, or of another version."""
     if not all(map(log.database.has_table, TABLES)):
         return None
     try:
         upto = log.database.value("SELECT upto FROM indexed WHERE version = ?", INDEX_VERSION)
     except DamageError:
         raise damaged(log) from None
-    return upto if isinstance(upto, int) and 0 <= upto <= log.head() else None
+    return upto if isinstance(upto, int) and upto >= 0 else None
+
+
+def checksum_holds(log: Log, table: str) -> bool:
+    """For a table of intervals, in which a row that was lost would otherwise just not be found."""
+    total = f"SELECT coalesce(sum(sequence + start + end), 0) FROM {table}"
+    return bool(log.database.value(f"SELECT {table} = ({total}) FROM indexed"))
 
 
 def reset(log: Log) -> None:

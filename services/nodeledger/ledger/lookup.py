@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from nodeledger.errors import StoreError
 from nodeledger.ledger import indexes
-from nodeledger.ledger.indexes import CHECKSUM, INTERVAL_TABLES, Interval
+from nodeledger.ledger.indexes import INTERVAL_TABLES, Interval
 from nodeledger.ledger.log import Log
 from nodeledger.lifecycle.evolve import Stored
 from nodeledger.lifecycle.state import Amendment
@@ -137,8 +137,6 @@ class Lookup:
         return self.log.database.query(f"{sql} AND key = ?", self._indexed, low, high, key)
 
     def _check(self, table: str) -> None:
-        """A row that was lost or changed would otherwise just not be found."""
-        sql = f"SELECT {table} = (SELECT {CHECKSUM} FROM {table}) FROM indexed"
-        if table not in self._checked and not self.log.database.value(sql):
+        if table not in self._checked and not indexes.checksum_holds(self.log, table):
             raise ValueError(f"the checksum of {table} differs")
         self._checked.add(table)

@@ -1,0 +1,36 @@
+from nodeledger.audit.rebuild import Rebuilt, rebuild
+from nodeledger.cli.auditing import counted
+from nodeledger.cli.options import STORE, Output, StoreOptions
+from nodeledger.cli.output import note, note_if_empty, print_csv, print_json, progress
+from nodeledger.ledger.log import Log
+from nodeledger.questions.proof import ledgers_covered
+
+
+def command(*, output: Output = "table", store: StoreOptions = STORE) -> None:
+    """Make every snapshot and index afresh from the records, which stay as they are.
+
+    Readers go on meanwhile, and writers wait.
+    """
+    with store.open_local("rebuild") as backend:
+        names = ledgers_covered(backend.books, backend.ledger)
+        done = {name: _rebuild(name, backend.store.log(name)) for name in names}
+    position = {name: each.records for name, each in done.items()}
+    if output == "json":
+        snapshots = sum(each.snapshots for each in done.values())
+        print_json(
+            {"records": sum(position.values()), "snapshots": snapshots, "position": position}
+        )
+    elif output == "csv":
+        print_csv(("ledger", *Rebuilt._fields), ((name, *each) for name, each in done.items()))
+    else:
+        for name, (records, snapshots) in done.items():
+            made = f"the indexes and {counted(snapshots, 'snapshot')}"
+            print(f"{name}: made {made} afresh from {counted(records, 'record')}.", flush=True)
+    if done:
+        note("If `verify` had found a wrong snapshot, restart any server that may have loaded it.")
+    note_if_empty(position)
+
+
+def _rebuild(name: str, log: Log) -> Rebuilt:
+    with progress(name, None) as show:
+        return rebuild(log.path, show)

@@ -1,0 +1,119 @@
+import sys
+from collections.abc import Iterator
+from contextlib import nullcontext
+from functools import partial
+from io import BufferedReader
+from pathlib import Path
+from typing import Annotated, cast
+
+from cyclopts import Parameter
+from msgspec import structs
+
+from nodeledger.audit.verify import MAX_RECORD_BYTES
+from nodeledger.cli.auditing import counted
+from nodeledger.cli.options import STORE, Output, StoreOptions, Upto
+from nodeledger.cli.output import note, note_if_empty, print_csv, print_json, progress
+from nodeledger.errors import InputError
+from nodeledger.eventfile import read_chunks, split_lines
+from nodeledger.questions.proof import VerifyQuestion
+from nodeledger.text import printable
+from nodeledger_events.audit import Verification
+
+
+def command(
+    file: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    /,
+    *,
+    checkpoint: list[str] | None = None,
+    upto: Upto = None,
+    output: Output = "table",
+    store: StoreOptions = STORE,
+) -> int:
+    """Check that nothing was altered: the sequence, the chain, the snapshots and the indexes.
+
+    Parameters
+    ----------
+    file
+        An export, gzipped or not, to check in place of the store. With -, stdin.
+    checkpoint
+        SEQUENCE:HASH, as `nodeledger checkpoint` printed it. Give it again for more.
+    """
+    question = VerifyQuestion(checkpoint=",".join(checkpoint) if checkpoint else None, upto=upto)
+    result = _of_store(question, store) if file is None else _of_export(question, file)
+    if output == "json":
+        print_json(result)
+    elif output == "csv":
+        _print_csv(result)
+    else:
+        _print_verdict(result)
+    sys.stdout.flush()
+    for sentence in result.notes:
+        note(sentence)
+    if result.ok and upto is None:
+        note_if_empty(result.position)
+    return 0 if result.ok else 1
+
+
+def _of_store(question: VerifyQuestion, store: StoreOptions) -> Verification:
+    place = store.place
+    if place.kafka is None or place.server is not None:
+        with store.open() as backend:
+            return backend.ask(question)
+    # aiokafka is slow to import, and the embedded store does without it.
+    from nodeledger.audit.topic import topic_lines
+    from nodeledger.kafka.cluster import Cluster
+    from nodeledger.kafka.connection import Connection
+
+    connection = Connection.from_settings(place.kafka)
+    with store.open_local("verify") as local, Cluster(connection) as cluster:
+        question = structs.replace(question, ledger=local.ledger)
+        return question.answer(local.books, partial(topic_lines, cluster))
+
+
+def _of_export(question: VerifyQuestion, file: str) -> Verification:
+    result = question.of_export(_lines(file))
+    if result.ok and not result.records and question.upto is None:
+        raise InputError(f"{file} holds no records. Make an export with `nodeledger export`.")
+    return result
+
+
+def _lines(file: str) -> Iterator[bytes]:
+    name, size = ("stdin", 0) if file == "-" else (file, Path(file).stat().st_size)
+    source = nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb")  # noqa: SIM115
+    with source as stream, progress(name, size or None) as show:
+        for batch in split_lines(read_chunks(cast(BufferedReader, stream), name), MAX_RECORD_BYTES):
+            yield from (line for _, line in batch)
+            show(stream.tell() if size else 0)
+
+
+def _print_verdict(result: Verification) -> None:
+    records = counted(result.records, "record")
+    if result.ok:
+        anchor = "anchored by the checkpoint" if result.anchored else "not anchored"
+        print(f"OK: {records}, in sequence and chained; {anchor}.")
+    elif result.first_bad is not None:
+        print(f"FAILED: the first record that cannot be trusted is {result.first_bad}.")
+    elif any(finding.part == "records" for finding in result.findings):
+        print("FAILED: the records cannot be read.")
+    else:
+        print(f"FAILED: what is derived from the records is wrong. The chain of {records} holds.")
+    for finding in result.findings:
+        place = f"{finding.ledger}: " if len(result.position) > 1 else ""
+        print(printable(f"  {place}{finding.message}"))
+
+
+def _print_csv(result: Verification) -> None:
+    verdict = (result.ok, result.records, result.anchored, result.first_bad)
+    header = (
+        "ok",
+        "records",
+        "anchored",
+        "first_bad",
+        "ledger",
+        "part",
+        "first",
+        "last",
+        "message",
+    )
+    findings = [structs.astuple(finding) for finding in result.findings] or [(None,) * 5]
+    print_csv(header, ((*verdict, *finding) for finding in findings))

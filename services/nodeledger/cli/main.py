@@ -89,7 +89,13 @@ def command_modules() -> dict[str, str]:
 
 def build_app(names: Sequence[str]) -> App:
     plain = Parameter(negative=(), show_default=False)
-    app = App(name="nodeledger", help=_HELP, version=_version, default_parameter=plain)
+    app = App(
+        name="nodeledger",
+        help=_HELP,
+        version=_version,
+        default_parameter=plain,
+        suppress_keyboard_interrupt=False,
+    )
     modules = command_modules()
     for name in names:
         app.command(import_module(modules[name]).command, name=name)

@@ -9,7 +9,7 @@ from nodeledger.ledger import chain, indexes, snapshots
 from nodeledger.ledger.database import LOCK_SECONDS
 from nodeledger.ledger.log import BLOCK_RECORDS, Log
 from nodeledger.lifecycle.evolve import Stored, evolve
-from nodeledger.lifecycle.state import State
+from nodeledger.lifecycle.state import NEVER, State
 
 # How many records may go unindexed: few after a commit, since readers scan them, and more within
 # one, since a larger bulk is cheaper.
@@ -29,6 +29,7 @@ class Writer:
         self.state = State()
         self.head = 0
         self.previous = chain.START
+        self.recorded = NEVER  # when the last record was made
         self.indexer = indexes.Indexer(log, 0)
         self.on_record: Callable[[Stored], None] | None = None
         self.on_load: Callable[[], None] | None = None
@@ -71,6 +72,7 @@ class Writer:
         for record in self.log.records(self.head, head):
             self._advance(record, indexes.id_hash_of(record))
         self.previous, self._data_version = self.log.hash_at(head), version
+        self.recorded = self.log.record(head).recordedtime if head else NEVER
 
     def _load(self, head: int) -> None:
         self.state, self._snapshot = snapshots.newest(self.log, head)
@@ -100,7 +102,7 @@ class Writer:
     def add(self, record: Stored, line: bytes, id_hash: int | None) -> None:
         """Append the next record. It reaches the log at the next `flush`."""
         self._advance(record, id_hash)
-        self.previous = chain.digest(line)
+        self.previous, self.recorded = chain.digest(line), record.recordedtime
         self._lines.append(line)
         self._times.append(record.time)
 

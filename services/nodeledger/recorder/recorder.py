@@ -1,5 +1,6 @@
 """The recorder: gives each event that arrives an outcome, and its record."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -11,6 +12,7 @@ from nodeledger.ledger.database import LOCK_SECONDS
 from nodeledger.ledger.indexes import identity_of
 from nodeledger.ledger.log import Log
 from nodeledger.ledger.writer import Writer
+from nodeledger.lifecycle.checks import MAX_AHEAD, stamp
 from nodeledger.lifecycle.decide import Decision, about, decide
 from nodeledger.lifecycle.evolve import Stored
 from nodeledger.lifecycle.state import State
@@ -23,6 +25,8 @@ from nodeledger_events.records import NEW_ID_ADVICE
 Clock = Callable[[], datetime]
 
 _encode = msgspec.json.Encoder().encode
+
+logger = logging.getLogger("nodeledger")
 
 
 def wall_clock() -> datetime:
@@ -49,6 +53,7 @@ class Recorder:
     def record(self, arrivals: Sequence[Arrival]) -> list[Result]:
         """A result for each, in order. The records are then in the log, if not yet committed."""
         now = self._clock()
+        self._check_clock(now)
         if self.timers:
             self.timers.tick(now)
         readings = [read(arrival.raw) for arrival in arrivals]
@@ -60,6 +65,15 @@ class Recorder:
         ]
         self.writer.flush()
         return results
+
+    def _check_clock(self, now: datetime) -> None:
+        if self.writer.recorded - now > MAX_AHEAD:
+            logger.warning(
+                "The clock says %s, but the last record was made at %s. Check the clock. Until it "
+                "catches up, each node's records keep to the latest time that it has had.",
+                stamp(now),
+                stamp(self.writer.recorded),
+            )
 
     def _record_one(
         self, arrival: Arrival, reading: Reading, now: datetime, flushed: dict[int, tuple[int, ...]]

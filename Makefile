@@ -16,9 +16,11 @@ lint: .venv/dev.stamp
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# Rewrites the schemas and the diagrams from the code. The tests fail until they are current.
+# Rewrites the schemas, diagrams and list of offered names. The tests fail until they are current.
 generate: .venv/dev.stamp
 	$(BIN)/python -m tests.support.generated
+	$(BIN)/python events/make_asyncapi.py
+	$(BIN)/python -m tests.compatibility.offered
 
 bench: .venv/dev.stamp
 	$(BIN)/python -m tests.benchmarks

@@ -142,4 +142,4 @@ def test_a_folder_that_cannot_be_used_exits_3(cli):
 
 @pytest.mark.parametrize("command", command_modules())
 def test_every_command_has_help(cli, command):
-    assert "Usage" in cli.ok(command, "--help").out
+    assert f"Usage: nodeledger {command}" in cli.ok(command, "--help").out

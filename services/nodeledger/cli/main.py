@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter
 
 from nodeledger.cli import commands
 from nodeledger.cli.output import note
@@ -19,7 +19,16 @@ _HELP = """The system of record for a compute cluster: every node and core, at a
 
 Start with `nodeledger demo`. Exit status: 0; 1 for a refused event or a failed check; 2 for bad
 input or an unknown name; 3 for a store that cannot be reached or read."""
+_GROUPS = {
+    "Start": "demo completion",
+    "Record": "ingest import collect emit drain resume amend",
+    "Read, now or at any instant": "nodes node cores queue views properties fit watch",
+    "Audit": "history diff usage outages checkpoint verify",
+    "Run": "serve token recorder projector export restore rebuild",
+}
 _STORE_OPTIONS = ("--data", "--kafka", "--server", "--ledger", "-o", "--output")
+# No --no-FLAG twins, and each default is in its own help text.
+PLAIN = Parameter(negative=(), show_default=False)
 
 
 def main() -> None:
@@ -88,17 +97,20 @@ def command_modules() -> dict[str, str]:
 
 
 def build_app(names: Sequence[str]) -> App:
-    plain = Parameter(negative=(), show_default=False)
     app = App(
         name="nodeledger",
         help=_HELP,
         version=_version,
-        default_parameter=plain,
+        default_parameter=PLAIN,
         suppress_keyboard_interrupt=False,
     )
     modules = command_modules()
-    for name in names:
-        app.command(import_module(modules[name]).command, name=name)
+    app["--help"].group = app["--version"].group = Group("Help", sort_key=len(_GROUPS))
+    for number, (title, members) in enumerate(_GROUPS.items()):
+        group = Group(title, sort_key=number)
+        for name in set(names).intersection(members.split()):
+            app.command(import_module(modules[name]).command, name=name)
+            app[name].group = group
     return app
 
 

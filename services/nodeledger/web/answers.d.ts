@@ -72,17 +72,11 @@ interface Tiles {
 }
 
 interface QueueBar {
-  capacity: QueueCapacity;
-  offline: Record<string, number>;
-}
-
-interface QueueCapacity {
-  queue_name: string;
+  name: string;
   state: string;
   where: string | null;
   cores: CoreCounts;
-  used_node_capacity: number;
-  total_node_capacity: number;
+  offline: Record<string, number>;
 }
 
 interface Trouble {

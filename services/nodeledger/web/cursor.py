@@ -1,21 +1,23 @@
 """The pictures under the page's time cursor.
 
-The map, the drawer and each change of filter ask about the same instant, so the last past picture
-of each ledger is kept.
+The map, the drawer and each change of filter ask about the same instant, and play asks about
+the next one. So the last past picture of each ledger is kept.
 """
 
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
+from itertools import chain
 from weakref import WeakKeyDictionary
 
+from nodeledger.audit.clock import TICK
+from nodeledger.ledger import snapshots
 from nodeledger.ledger.log import Log
+from nodeledger.ledger.lookup import Lookup
+from nodeledger.ledger.replay import in_force
 from nodeledger.projections.picture import Picture
 from nodeledger.questions.base import Answer, Books, Question
-
-# Further on than this, a replay costs no more than looking for records that matter.
-_MAX_LOOKED_THROUGH = 20_000
 
 
 class _Kept:
@@ -50,15 +52,34 @@ def _past(books: Books, held: ExitStack, name: str, upto: int, at: datetime | No
     log = books.store.log(name)
     kept = _kept.setdefault(log, _Kept())
     held.enter_context(kept.lock)
-    if kept.picture is None or not _still_holds(kept.picture, log, upto, at):
-        kept.picture = books.past(name, upto, at)
-    kept.picture.position = upto
-    return kept.picture
+    # It is put back only once it has moved, in case that is cut short.
+    picture, kept.picture = kept.picture, None
+    if picture is None or not _move(picture, log, upto, at):
+        picture = books.past(name, upto, at)
+    kept.picture = picture
+    return picture
 
 
-def _still_holds(picture: Picture, log: Log, upto: int, at: datetime | None) -> bool:
-    """Whether the records that came since leave this instant as it was."""
-    if picture.at != at or not 0 <= upto - picture.position <= _MAX_LOOKED_THROUGH:
+def _move(picture: Picture, log: Log, upto: int, at: datetime | None) -> bool:
+    """Bring a picture forward, if that is quicker than a replay, and say whether it was done."""
+    if (picture.position, picture.at) == (upto, at):
+        return True
+    if picture.at is None or at is None or picture.at > at or picture.position > upto:
         return False
-    newer = log.records(picture.position, upto)
-    return all(at and record.time > at and record.data.about != "past" for record in newer)
+    base = _snapshot(log, picture.position, picture.at)
+    if base != _snapshot(log, upto, at) or _is_amended(picture, Lookup(log, upto), at):
+        return False
+    # Each node's own records are in time order, so those not applied yet are its next ones.
+    later = log.records(base, picture.position, picture.at + TICK, at)
+    picture.advance(chain(later, log.records(picture.position, upto, end=at)))
+    picture.position, picture.at = upto, at
+    return True
+
+
+def _snapshot(log: Log, upto: int, at: datetime) -> int:
+    return next(snapshots.sequences(log, upto, at), 0)
+
+
+def _is_amended(picture: Picture, lookup: Lookup, at: datetime) -> bool:
+    """Records apply to what was recorded, and never to an amended node."""
+    return any(node.amended for node in picture.state.nodes.values()) or bool(in_force(lookup, at))

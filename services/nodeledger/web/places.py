@@ -16,7 +16,8 @@ from nodeledger.projections.picture import Picture
 
 NO_GROUPS = "none"
 _USUAL_GROUPS = ("ledger", "rack", "cluster", "site", "partitions", "partition")
-_SAMPLE = 500
+_SAMPLE = 400
+_READABLE_GROUPS = 60
 _MAX_LABEL = 200
 
 
@@ -40,24 +41,35 @@ _Place = tuple[str | None, bool, str, int]
 
 
 class Plan(NamedTuple):
-    """A layout, a name for it, and each tile's ledger and key."""
+    """A layout, a name for it, each tile's ledger and key, and each ledger's tiles by key."""
 
+    group: str
     layout: Layout
     digest: str
     keys: list[tuple[int, str]]
+    tiles: list[dict[str, int]]
 
 
 def group_name(asked: str | None, shown: list[Picture], present: list[Picture]) -> str:
-    """The property to group by. If none was asked for, the first usual one that tells apart."""
+    """The property to group by. If none was asked for, a usual one that tells nodes apart."""
     if not asked:
-        return next((name for name in _USUAL_GROUPS if _varies(name, present)), NO_GROUPS)
+        return _usual_group(present)
     if asked.lower() == NO_GROUPS:
         return NO_GROUPS
     return property_name(asked, [picture.state for picture in (*shown, *present)])
 
 
-def _varies(name: str, pictures: list[Picture]) -> bool:
-    return len({_label(p.ledger, node, name) for p in pictures for node in _sample(p)}) > 1
+def _usual_group(pictures: list[Picture]) -> str:
+    """The first whose labels will fit on a screen, or else the first that varies at all."""
+    sample = [(picture.ledger, node) for picture in pictures for node in _sample(picture)]
+    crowded = []
+    for name in _USUAL_GROUPS:
+        labels = len({_label(ledger, node, name) for ledger, node in sample})
+        if labels > _READABLE_GROUPS:
+            crowded.append(name)
+        elif labels > 1:
+            return name
+    return crowded[0] if crowded else NO_GROUPS
 
 
 def _sample(picture: Picture) -> Iterable[Node]:
@@ -88,11 +100,11 @@ def plan(shown: list[Picture], present: list[Picture], group: str) -> Plan:
             (_label(picture.ledger, node, group), key not in nodes, node.id, index)
             for key, node in (nodes | picture.state.nodes).items()
         ]
-    return _arranged(frozenset(places))
+    return _arranged(group, len(shown), tuple(places))
 
 
-@lru_cache(maxsize=4)
-def _arranged(places: frozenset[_Place]) -> Plan:
+@lru_cache(maxsize=3)
+def _arranged(group: str, ledgers: int, places: tuple[_Place, ...]) -> Plan:
     """Sorting is the dearest part of a frame, and the places seldom change."""
     labels = sorted({place[0] for place in places}, key=_label_order)
     rank = {label: number for number, label in enumerate(labels)}
@@ -100,7 +112,11 @@ def _arranged(places: frozenset[_Place]) -> Plan:
     groups = [Group(label, len(list(run))) for label, run in groupby(p[0] for p in ordered)]
     layout = Layout(groups, [place[2] for place in ordered], [place[3] for place in ordered])
     digest = blake2b(msgspec.json.encode(layout), digest_size=8).hexdigest()
-    return Plan(layout, digest, [(place[3], place[2].lower()) for place in ordered])
+    keys = [(place[3], place[2].lower()) for place in ordered]
+    tiles: list[dict[str, int]] = [{} for _ in range(ledgers)]
+    for tile, (ledger, key) in enumerate(keys):
+        tiles[ledger][key] = tile
+    return Plan(group, layout, digest, keys, tiles)
 
 
 def _label_order(label: str | None) -> tuple[bool, list[str | int], str]:

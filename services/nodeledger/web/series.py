@@ -18,7 +18,7 @@ from nodeledger.web.tally import counts, round_up
 from nodeledger_events.reports import Position
 
 SLICE_SECONDS = 0.25
-_LEAST_SPAN_SECONDS = 600
+_LEAST_SPAN_SECONDS, _HOUR = 60, 3600
 _SAMPLES_A_MARK = 6
 
 _followers: WeakKeyDictionary[Log, Follower] = WeakKeyDictionary()
@@ -99,8 +99,10 @@ def _extent(followers: list[Follower]) -> tuple[float, float]:
     now = datetime.now(UTC).timestamp()
     first = min([now, *(follower.first for follower in followers)])
     last = max([first, *(follower.last for follower in followers)])
-    length = max(last - first, _LEAST_SPAN_SECONDS)
-    horizon = max(now, last) if now - last < length / 2 else last + length / 50
+    # A ledger of one import has no length, and is drawn from then until now.
+    length = last - first
+    ended = length > _HOUR and now - last > length / 2
+    horizon = last + length / 50 if ended else max(now, last)
     return min(first, horizon - _LEAST_SPAN_SECONDS), horizon
 
 

@@ -7,10 +7,12 @@ from datetime import datetime
 from msgspec import Struct
 
 from nodeledger import hostlist
-from nodeledger.lifecycle.state import NEVER, NEW, OFFLINE, RUNNING, SHUTDOWN, Node
+from nodeledger.lifecycle.state import NEVER, NEW, RUNNING, SHUTDOWN, Node
 from nodeledger.projections.capacity import queue_capacity
 from nodeledger.projections.picture import Picture
-from nodeledger_events import NodeState, QueueCapacity
+from nodeledger.web.places import Plan
+from nodeledger.web.tiles import Tiles
+from nodeledger_events import CoreCounts, NodeState, QueueState
 
 _MAX_QUEUES = 50
 _MAX_TROUBLES = 40
@@ -20,7 +22,10 @@ _MISSED_POLLS = 3
 class QueueBar(Struct):
     """`offline` splits the Offline cores by their node's state, or `disabled`, or `standby`."""
 
-    capacity: QueueCapacity
+    name: str
+    state: QueueState
+    where: str | None
+    cores: CoreCounts
     offline: dict[str, int]
 
 
@@ -41,19 +46,32 @@ def queue_keys(pictures: list[Picture]) -> list[str]:
     return list(dict.fromkeys(key for picture in pictures for key in picture.state.queues))
 
 
-def queue_bars(pictures: list[Picture]) -> list[QueueBar]:
-    keys = queue_keys(pictures)[:_MAX_QUEUES]
-    return [QueueBar(queue_capacity(pictures, key), _offline(pictures, key)) for key in keys]
+def queue_bars(
+    pictures: list[Picture], plan: Plan, nodes: list[Node], tiles: Tiles
+) -> list[QueueBar]:
+    """Summed from the tiles, since a queue's full capacity costs a pass over every node."""
+    bars = []
+    for key in queue_keys(pictures)[:_MAX_QUEUES]:
+        queue = next(p.state.queues[key] for p in pictures if key in p.state.queues)
+        state = queue_capacity(pictures, key).state if queue.stopped else QueueState.RUNNING
+        members = [tile for each in enumerate(pictures) for tile in _members(plan, *each, key)]
+        offline = _offline(members, nodes, tiles)
+        bars.append(QueueBar(queue.name, state, queue.where, tiles.count(members), offline))
+    return bars
 
 
-def _offline(pictures: list[Picture], queue: str) -> dict[str, int]:
+def _members(plan: Plan, index: int, picture: Picture, key: str) -> Iterable[int]:
+    if (queue := picture.state.queues.get(key)) is None:
+        return ()
+    tiles = plan.tiles[index]
+    return map(tiles.__getitem__, picture.select(queue.where)) if queue.where else tiles.values()
+
+
+def _offline(members: list[int], nodes: list[Node], tiles: Tiles) -> dict[str, int]:
     causes: Counter[str] = Counter()
-    for picture in pictures:
-        if queue in picture.state.queues:
-            nodes = picture.state.nodes
-            for key in picture.select(picture.state.queues[queue].where):
-                if cores := nodes[key].masks[OFFLINE]:
-                    causes[_cause(nodes[key])] += cores.bit_count()
+    offline = tiles.cores["offline"]
+    for tile in filter(offline.__getitem__, members):
+        causes[_cause(nodes[tile])] += offline[tile]
     return dict(causes)
 
 

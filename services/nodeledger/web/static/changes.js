@@ -59,7 +59,7 @@ function draw() {
   fill(
     part("changes-totals"),
     total(number(changes.nodes.length), "Nodes that differ"),
-    moved("nodes", "Nodes"),
+    change.nodes !== 0 && moved("nodes", "Nodes"),
     moved("available_nodes", "Available nodes"),
     moved("available_cores", "Available cores"),
     moved("available_memory_mb", "Available memory", size),

@@ -2,7 +2,7 @@
 
 import { rem, surface } from "./dom.js";
 import { compact, secondsOf } from "./format.js";
-import { CORE_STATES, colour } from "./states.js";
+import { colour, paint } from "./states.js";
 import { ticks } from "./ticks.js";
 
 /** The chart's measures, in CSS pixels. */
@@ -40,9 +40,9 @@ export class Scale {
 
 /**
  * @param {HTMLCanvasElement} canvas @param {Scale} scale @param {Series} series
- * @param {{cursor: number, past: boolean, since: number | null}} marks
+ * @param {{cursor: number, past: boolean, since: number | null, states: CoreState[]}} shown
  */
-export function drawChart(canvas, scale, series, { cursor, past, since }) {
+export function drawChart(canvas, scale, series, { cursor, past, since, states }) {
   const ratio = devicePixelRatio;
   const context = surface(
     canvas,
@@ -51,8 +51,8 @@ export function drawChart(canvas, scale, series, { cursor, past, since }) {
   );
   context.scale(ratio, ratio);
   context.font = `${0.75 * scale.unit}px ${getComputedStyle(canvas).fontFamily}`;
-  const stacks = stack(series);
-  const most = Math.max(1, ...stacks[stacks.length - 1]);
+  const stacks = stack(series, states);
+  const most = Math.max(1, ...stacks[stacks.length - 1].tops);
   drawAxes(context, scale, most);
   context.save();
   context.beginPath();
@@ -67,52 +67,42 @@ export function drawChart(canvas, scale, series, { cursor, past, since }) {
   drawCursor(context, scale, cursor, past ? "past" : "live");
 }
 
-/** The top edge of each state's band. @param {Series} series */
-function stack({ cores }) {
+/** The top edge of each state's band. @param {Series} series @param {CoreState[]} states */
+function stack({ cores }, states) {
   let below = cores.busy.map(() => 0);
-  return CORE_STATES.map((state) => {
+  return states.map((state) => {
     below = below.map((sum, index) => sum + cores[state][index]);
-    return below;
+    return { state, tops: below };
   });
 }
 
-/** @param {Context} context @param {Scale} scale @param {Series} series @param {number[][]} stacks @param {number} most */
+/** @param {Context} context @param {Scale} scale @param {Series} series @param {ReturnType<typeof stack>} stacks @param {number} most */
 function drawAreas(context, scale, { start, step }, stacks, most) {
-  for (let band = stacks.length - 1; band >= 0; band--) {
+  for (const { state, tops } of stacks.toReversed()) {
     context.beginPath();
     context.moveTo(scale.x(start), scale.bottom);
-    stacks[band].forEach((cores, index) => {
+    tops.forEach((cores, index) => {
       const y = scale.bottom - (cores / most) * (scale.bottom - scale.top);
       context.lineTo(scale.x(start + index * step), y);
       context.lineTo(scale.x(start + (index + 1) * step), y);
     });
-    context.lineTo(scale.x(start + stacks[band].length * step), scale.bottom);
-    context.fillStyle = paint(context, CORE_STATES[band]);
+    context.lineTo(scale.x(start + tops.length * step), scale.bottom);
+    context.fillStyle = paint(context, state);
     context.fill();
   }
-}
-
-/** A state's colour, with the same stripes as its swatch. @param {Context} context @param {CoreState} state */
-function paint(context, state) {
-  const lines = { offline: "M-1 7L7-1M-1 1l2-2M5 7l2-2", draining: "M3 0v6", reserved: "M0 3h6" };
-  if (state === "busy" || state === "idle") return colour(state);
-  const tile = surface(document.createElement("canvas"), 6, 6);
-  tile.fillStyle = colour(state);
-  tile.fillRect(0, 0, 6, 6);
-  tile.strokeStyle = colour("stripe");
-  tile.stroke(new Path2D(lines[state]));
-  return context.createPattern(tile.canvas, "repeat") ?? colour(state);
 }
 
 /** @param {Context} context @param {Scale} scale @param {number} most */
 function drawAxes(context, scale, most) {
   const { left, right, top, bottom, unit, start, span } = scale;
+  context.fillStyle = colour("well");
+  context.fillRect(left, top, right - left, bottom - top);
   context.fillStyle = colour("quiet");
   context.textAlign = "right";
   context.fillText(compact(most), left - 0.45 * unit, top + 0.6 * unit);
   context.fillText("0", left - 0.45 * unit, bottom);
   context.textAlign = "center";
-  for (const [seconds, label] of ticks(start, start + span, (right - left) / (5 * unit))) {
+  for (const [seconds, label] of ticks(start, start + span, (right - left) / (4.6 * unit))) {
     const x = scale.x(seconds);
     context.fillRect(Math.round(x), bottom, 1, 0.25 * unit);
     if (x + context.measureText(label).width / 2 < scale.width) {
@@ -141,7 +131,7 @@ function drawOutages(context, scale, marks) {
 /** Fades what the rest of the page does not cover. @param {Context} context @param {Scale} scale @param {number} from @param {number} to */
 function veil(context, scale, from, to) {
   context.fillStyle = colour("card");
-  context.globalAlpha = 0.45;
+  context.globalAlpha = 0.36;
   context.fillRect(from, 0, Math.max(0, to - from), scale.bottom);
   context.globalAlpha = 1;
 }

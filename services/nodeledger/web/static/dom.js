@@ -88,7 +88,10 @@ export function viewLink(changes, ...children) {
 export function surface(canvas, width, height) {
   canvas.width = width;
   canvas.height = height;
-  return /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+  // Drawn without the graphics card, since tiles are read back and copied as pixels.
+  return /** @type {CanvasRenderingContext2D} */ (
+    canvas.getContext("2d", { willReadFrequently: true })
+  );
 }
 
 /** The size of the page's text in CSS pixels. It grows on a wall display, and drawings follow. */

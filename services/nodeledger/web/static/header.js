@@ -50,8 +50,14 @@ function notices() {
   return view.upto ? [known, ...silences] : silences;
 }
 
-function showZone() {
-  const names = new Set(["UTC", localZone, zone(), ...Intl.supportedValuesOf("timeZone")]);
+/** The hundreds of zones are listed only once they are wanted, since that is slow. */
+function showZone(all = zones.length > 3) {
+  const names = new Set([
+    "UTC",
+    localZone,
+    zone(),
+    ...(all ? Intl.supportedValuesOf("timeZone") : []),
+  ]);
   offer(
     zones,
     [...names].map((name) => [name, name]),
@@ -83,6 +89,8 @@ onView(["at", "upto", "tz"], showMode);
 onView(["tz"], showZone);
 onView(["theme"], showTheme);
 dark.addEventListener("change", themeChanged);
+zones.addEventListener("focus", () => showZone(true));
+zones.addEventListener("pointerdown", () => showZone(true));
 zones.addEventListener("change", () => go({ tz: zones.value }));
 ledgers.addEventListener("change", () => go({ ledger: ledgers.value, upto: "", of: "" }));
 part("theme").addEventListener("click", () => {

@@ -2,7 +2,7 @@
 
 import { ask, asProblem } from "./api.js";
 import { el, fill, find, part, toast, viewLink } from "./dom.js";
-import { instantOf } from "./format.js";
+import { duration, instantOf, secondsOf } from "./format.js";
 import { frames, onPicture, picture } from "./frame.js";
 import { Loader } from "./loader.js";
 import { recordButton } from "./record.js";
@@ -52,7 +52,13 @@ function showButtons() {
   part("play").ariaLabel = part("play").title = playing ? "Pause" : "Play";
   part("play").classList.toggle("playing", Boolean(playing));
   find("forward", HTMLButtonElement).disabled = !view.at;
-  part("go-live").ariaPressed = String(!isPast());
+  find("go-live", HTMLButtonElement).disabled = !isPast();
+}
+
+/** @param {string} instant */
+function when(instant) {
+  const age = cursorSeconds() - secondsOf(instant);
+  return age < 1 ? "" : `${duration(age)} ${isPast() ? "earlier" : "ago"}:`;
 }
 
 const caption = new Loader(async () => {
@@ -65,6 +71,7 @@ const caption = new Loader(async () => {
   fill(
     part("caption"),
     recordButton(ledger, entry.sequence),
+    el("time", {}, when(entry.time)),
     opening ? viewLink(opening, subject) : el("b", {}, subject),
     el("span", { title: text }, text),
   );

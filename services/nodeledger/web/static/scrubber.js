@@ -19,13 +19,22 @@ import { go, isPast, onView, slide, view } from "./view.js";
 
 const holder = part("scrubber");
 const canvas = find("chart", HTMLCanvasElement);
+const choice = find("chart-of", HTMLSelectElement);
 const LIVE = { at: "", upto: "" };
 
 function draw() {
   if (!series || !holder.clientWidth) return;
   const [[start, end], cursor] = [windowOf(series), cursorSeconds()];
   const since = ["changes", "usage"].includes(view.tab) ? (periodStart() ?? start) : null;
-  drawChart(canvas, new Scale(holder, [start, end]), series, { cursor, past: isPast(), since });
+  const only = CORE_STATES.filter((state) => state === view.chart);
+  const states = only.length ? only : CORE_STATES;
+  choice.value = only.join();
+  drawChart(canvas, new Scale(holder, [start, end]), series, {
+    cursor,
+    past: isPast(),
+    since,
+    states,
+  });
   holder.ariaValueMin = String(Math.floor(start));
   holder.ariaValueMax = String(Math.ceil(end));
   holder.ariaValueNow = String(Math.round(Math.min(end, Math.max(start, cursor))));
@@ -162,6 +171,7 @@ holder.addEventListener(
   { passive: false },
 );
 
+choice.addEventListener("change", () => go({ chart: choice.value }));
 part("zoom-in").addEventListener("click", () => series && KEYS["+"](series));
 part("zoom-out").addEventListener("click", () => series && KEYS["-"](series));
 for (const button of part("spans").querySelectorAll("button")) {
@@ -176,7 +186,7 @@ onView(["at"], () => {
   const outside = isPast() ? seconds < start - 1 || seconds > end + 1 : view.to;
   if (outside) slide(windowRoundCursor(series, end - start));
 });
-onView(["at", "upto", "span", "to", "since", "tab", "tz"], draw);
+onView(["at", "upto", "span", "to", "since", "tab", "tz", "chart"], draw);
 onPicture([], draw);
 onSeries(draw);
 onTheme(draw);

@@ -1,6 +1,6 @@
 // The states, and the sign and colour of each. The colours themselves are in theme.css.
 
-import { el } from "./dom.js";
+import { el, surface } from "./dom.js";
 
 /** @type {NodeState[]} In the server's order. */
 export const NODE_STATES = [
@@ -44,6 +44,26 @@ export function colour(name) {
     probe.remove();
   }
   return colours.get(name) ?? "";
+}
+
+/** @type {Record<string, string>} Strokes in a box of 6 by 6, which repeats. */
+const STRIPES = {
+  offline: "M-1 7L7-1M-1 1l2-2M5 7l2-2",
+  draining: "M2.5 0v6",
+  reserved: "M0 2.5h6",
+};
+
+/** One of the theme's colours, with the stripes that its swatch has.
+ * @param {CanvasRenderingContext2D} context @param {string} name */
+export function paint(context, name) {
+  if (!(name in STRIPES)) return colour(name);
+  const tile = surface(document.createElement("canvas"), 6, 6);
+  tile.fillStyle = colour(name);
+  tile.fillRect(0, 0, 6, 6);
+  tile.globalAlpha = 0.6;
+  tile.strokeStyle = colour("stripe");
+  tile.stroke(new Path2D(STRIPES[name]));
+  return context.createPattern(tile.canvas, "repeat") ?? colour(name);
 }
 
 /** @param {() => void} listen */

@@ -2,7 +2,7 @@
 
 import { el, fill, part, viewLink } from "./dom.js";
 import { copyButton } from "./export.js";
-import { counted, duration, number, percent, secondsOf, size } from "./format.js";
+import { counted, duration, number, percent, secondsOf } from "./format.js";
 import { onPicture } from "./frame.js";
 import { bar, CORE_STATES, capital, SIGNS, sign, swatch } from "./states.js";
 import { AGES } from "./tiles.js";
@@ -56,8 +56,7 @@ function coresCard(cores) {
 }
 
 /** @param {QueueBar} queue */
-function queueRow({ capacity, offline }) {
-  const { cores, queue_name: name, state } = capacity;
+function queueRow({ name, state, where, cores, offline }) {
   const gone = Object.entries(offline).sort((a, b) => b[1] - a[1]);
   /** @type {[string, number][]} */
   const shares = [
@@ -66,7 +65,6 @@ function queueRow({ capacity, offline }) {
     ),
     ...gone,
   ];
-  const memory = `${size(capacity.used_node_capacity)} of ${size(capacity.total_node_capacity)} of memory in use`;
   const causes = gone.map(([cause, count]) =>
     el(
       "span",
@@ -81,13 +79,9 @@ function queueRow({ capacity, offline }) {
     el(
       "p",
       { class: "pair" },
-      viewLink({ where: capacity.where ?? "", view: "", page: "" }, name),
+      viewLink({ where: where ?? "", view: "", page: "" }, name),
       state !== "RUNNING" && el("span", { class: "tag" }, state),
-      el(
-        "span",
-        { class: "quiet end", title: memory },
-        `${number(cores.idle)} of ${number(cores.total)} idle`,
-      ),
+      el("span", { class: "quiet end" }, `${number(cores.idle)} of ${number(cores.total)} idle`),
     ),
     bar(shares.map(([each, count]) => [each, count, `${number(count)} ${each.toLowerCase()}`])),
     causes.length > 0 && el("p", { class: "causes" }, ...causes),
@@ -121,14 +115,17 @@ function key() {
 }
 
 onPicture(["states", "colour", "node", "tab"], (picture) => {
-  const { nodes, cores, queues, more_queues, troubles, position } = picture.frame;
+  const { nodes, cores, queues, more_queues, troubles, position, problems } = picture.frame;
   const states = /** @type {NodeState[]} */ (Object.keys(SIGNS));
   const out = troubles.filter(({ state }) => !view.states || chosenStates().includes(state));
   document.body.classList.toggle("empty", !Object.values(position).some(Boolean));
   fill(part("states"), ...states.map((state) => stateButton(state, nodes[state] ?? 0)));
   fill(part("key"), ...key());
   fill(part("cores"), ...coresCard(cores));
-  fill(part("cores-title"), view.where || view.view ? "Cores that match" : "Cores");
+  fill(
+    part("cores-title"),
+    (view.where || view.view) && !problems.filter ? "Cores that match" : "Cores",
+  );
   fill(
     part("queues"),
     ...queues.map(queueRow),

@@ -2,7 +2,7 @@
 
 import { surface } from "./dom.js";
 import { DAY, HOUR } from "./format.js";
-import { CORE_STATES, colour, SIGNS } from "./states.js";
+import { CORE_STATES, colour, paint, SIGNS } from "./states.js";
 
 /** @type {[seconds: number, label: string][]} Time in state, from the newest. */
 export const AGES = [
@@ -14,68 +14,101 @@ export const AGES = [
   [Number.POSITIVE_INFINITY, "longer"],
 ];
 
+const DIMMED = 0.16;
+const UPPER_FIRST = CORE_STATES.slice(0, -1).toReversed();
+
+/** @typedef {[colour: string, share: number][]} Layers Each is filled from the bottom up. */
+/** @typedef {{pixels: Uint32Array, dimmed: Uint32Array}} Sprite */
+
 /** Paints tiles of one size in one theme. Tiles that look alike are drawn once, and copied. */
 export class Painter {
-  /** @type {Map<string, HTMLCanvasElement>} */
+  /** @type {Map<string, Sprite>} */
   #sprites = new Map();
 
-  /** @param {number} size */
-  constructor(size) {
+  /** @param {number} size @param {boolean} named Whether to leave room for the node's name. */
+  constructor(size, named) {
     this.size = size;
+    this.named = named;
+  }
+
+  /**
+   * Copies pixels, since a canvas takes many times as long over a call for each tile.
+   * @param {Uint32Array} target @param {number} width @param {number} corner An index in it.
+   * @param {Sprite} sprite @param {boolean} dim
+   */
+  stamp(target, width, corner, sprite, dim) {
+    const [{ size }, pixels] = [this, dim ? sprite.dimmed : sprite.pixels];
+    for (let y = 0; y < size; y++) {
+      for (let x = 0; x < size; x++) target[corner + y * width + x] = pixels[y * size + x];
+    }
   }
 
   /** @param {import("./frame.js").Picture} picture @param {number} tile @param {string} mode */
   sprite(picture, tile, mode) {
     const state = picture.state(tile);
-    if (!state) return this.#cached("absent", [["absent", 1]], "");
+    if (!state) return this.#cached("absent", [["absent", 1]], "RUNNING", "");
     if (mode === "cores") return this.#cores(picture, tile, state);
-    if (mode !== "age") return this.#cached(state, [[state, 1]], SIGNS[state]);
+    if (mode !== "age") return this.#cached(state, [[state, 1]], state, mode);
     const age = picture.age(tile);
     const bin = AGES.findIndex(([limit]) => age < limit);
-    /** @type {[string, number][]} */
+    /** @type {Layers} */
     const layers = [
       ["age-ground", 1],
       [`age-${bin}`, 1 - bin / AGES.length],
     ];
-    return this.#cached(`${state} ${bin}`, layers, SIGNS[state], "text");
+    return this.#cached(`${state} ${bin}`, layers, state, mode);
   }
 
-  /** @param {import("./frame.js").Picture} picture @param {number} tile @param {NodeState} state */
+  /** The Offline cores of a node that is out take its state's colour, as in the queues' bars.
+   * @param {import("./frame.js").Picture} picture @param {number} tile @param {NodeState} state */
   #cores(picture, tile, state) {
-    const counts = CORE_STATES.map((name) => picture.frame.tiles.cores[name][tile]);
-    let left = counts.reduce((sum, count) => sum + count);
-    const [total, steps] = [left, Math.min(this.size, 24)];
-    /** @type {[string, number][]} */
-    const layers = total ? [] : [["offline", 1]];
-    for (let index = counts.length - 1; index >= 0; left -= counts[index--]) {
-      if (counts[index])
-        layers.push([CORE_STATES[index], Math.ceil((steps * left) / total) / steps]);
+    const { cores } = picture.frame.tiles;
+    const total = CORE_STATES.reduce((sum, name) => sum + cores[name][tile], 0);
+    const steps = Math.min(this.size, 24);
+    /** @type {Layers} */
+    const layers = [[state === "RUNNING" ? "offline" : state, 1]];
+    let [left, key] = [total - cores.offline[tile], `${state} cores`];
+    for (const name of UPPER_FIRST) {
+      const height = cores[name][tile] && Math.ceil((steps * left) / total);
+      if (height) layers.push([name, height / steps]);
+      left -= cores[name][tile];
+      key += ` ${height}`;
     }
-    return this.#cached(`${state} ${layers}`, layers, SIGNS[state], "text");
+    return this.#cached(key, layers, state, "cores");
   }
 
-  /** @param {string} key @param {[string, number][]} layers Colours, each filled up to a share. @param {string} sign */
-  #cached(key, layers, sign, ink = "sign") {
-    const sprite = this.#sprites.get(key) ?? this.#draw(layers, sign, ink);
-    this.#sprites.set(key, sprite);
+  /** @param {string} key @param {Layers} layers @param {NodeState} state @param {string} mode */
+  #cached(key, layers, state, mode) {
+    let sprite = this.#sprites.get(key);
+    if (!sprite) {
+      const { data } = this.#draw(layers, state, mode).getImageData(0, 0, this.size, this.size);
+      const dimmed = data.map((byte, index) => (index % 4 === 3 ? byte * DIMMED : byte));
+      sprite = { pixels: new Uint32Array(data.buffer), dimmed: new Uint32Array(dimmed.buffer) };
+      this.#sprites.set(key, sprite);
+    }
     return sprite;
   }
 
-  /** @param {[string, number][]} layers @param {string} sign @param {string} ink */
-  #draw(layers, sign, ink) {
-    const [canvas, { size }] = [document.createElement("canvas"), this];
-    const context = surface(canvas, size, size);
-    context.roundRect(0, 0, size, size, size < 8 ? 0 : size / 6);
+  /** @param {Layers} layers @param {NodeState} state @param {string} mode */
+  #draw(layers, state, mode) {
+    const { size } = this;
+    const context = surface(document.createElement("canvas"), size, size);
+    context.roundRect(0, 0, size, size, size < 8 ? 0 : size / 7);
     context.clip();
     for (const [name, share] of layers) {
-      context.fillStyle = colour(name);
+      context.fillStyle = paint(context, name);
       context.fillRect(0, size - Math.round(share * size), size, size);
     }
     context.scale(size / 16, size / 16);
-    context.strokeStyle = colour(ink);
-    context.lineWidth = size > 28 ? 1.6 : 2.1;
+    if (this.named) context.transform(0.62, 0, 0, 0.62, 3.04, 1.2);
+    context.strokeStyle = inkOn(state, mode);
+    context.lineWidth = size > 28 && !this.named ? 1.6 : 2.1;
     context.lineCap = context.lineJoin = "round";
-    context.stroke(new Path2D(sign));
-    return canvas;
+    context.stroke(new Path2D(SIGNS[state]));
+    return context;
   }
 }
+
+/** The colour of what is written on a tile. @param {NodeState} state @param {string} mode */
+export const inkOn = (state, mode) =>
+  colour(state === "RUNNING" || mode === "age" ? "text" : "sign");

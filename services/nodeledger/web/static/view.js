@@ -12,6 +12,7 @@ const KEYS = /** @type {const} */ ([
   "tab",
   "node",
   "of",
+  "chart",
   "span",
   "to",
   "since",

@@ -1,6 +1,6 @@
 """Choosing and grouping cores by the properties that they had at the time."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Generic, TypeVar
 
@@ -9,8 +9,8 @@ from nodeledger.audit.sweep import Sweep
 from nodeledger.errors import InputError
 from nodeledger.filters.index import match_node
 from nodeledger.filters.parser import Mistake, parse
+from nodeledger.filters.plan import Plan, Test, plan_of
 from nodeledger.filters.resolve import check_size, resolve
-from nodeledger.filters.syntax import properties_in
 from nodeledger.filters.values import COMPUTED, Value, property_name, values_of
 from nodeledger.ledger.lookup import Lookup
 from nodeledger.ledger.replay import state_at
@@ -51,8 +51,15 @@ def _cached(names: Iterable[str], read: Callable[[Node], Result]) -> Callable[[N
 
 def matcher(ledger: str, resolved: str) -> Callable[[Node], int | None]:
     """Gives the mask of a node's matching cores, or None if it does not match."""
-    names = properties_in(parse(resolved, max_levels=float("inf")))
-    return _cached(names, lambda node: match_node(ledger, node, resolved))
+    return _cached(_names_in(plan_of(resolved)), lambda node: match_node(ledger, node, resolved))
+
+
+def _names_in(plan: Plan) -> Iterator[str]:
+    if isinstance(plan, Test):
+        yield from plan.names
+    else:
+        for part in plan.parts:
+            yield from _names_in(part)
 
 
 def grouper(ledger: str, by: str) -> Callable[[Node], Groups]:

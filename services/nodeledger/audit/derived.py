@@ -39,7 +39,7 @@ class Snapshots:
             return
         if stored[1] != trail.hash:
             self._add(trail.count, f"is of another history than the records. {_SUSPECT}")
-        elif (state := snapshots.read(self._log, trail.count)) is None:
+        elif (state := snapshots.read(self._log, trail.count, trail.hash)) is None:
             self._add(trail.count, f"is damaged. {_MEND}")
         elif stored[0] != trail.state.latest.timestamp() or not _same(state, trail.state):
             self._add(trail.count, f"differs from the replay of the records. {_MEND}")
@@ -116,9 +116,9 @@ class Indexes:
         except StoreError:
             yield _index_finding(table, None)
 
-    def _rows(self, table: str, key: str) -> Iterator[Any]:
-        """In pages. The table's first two columns are its `key`."""
-        sql, order = f"SELECT * FROM {table}", f"ORDER BY {key} LIMIT {_PAGE}"
+    def _rows(self, table: str, key: str, rest: str = "") -> Iterator[Any]:
+        """In pages. `key` names two columns."""
+        sql, order = f"SELECT {key}{rest} FROM {table}", f"ORDER BY {key} LIMIT {_PAGE}"
         rows = self._log.database.query(f"{sql} {order}")
         while rows:
             yield from rows
@@ -146,7 +146,7 @@ class Indexes:
         self._check_none_left(self._has_id)
 
     def _tick_subjects(self, table: str) -> None:
-        for key, first, packed in self._rows(table, "key, first"):
+        for key, first, packed in self._rows(table, "key, first", ", steps"):
             try:
                 sequences = indexes.unpack_sequences(key, first, packed)
             except ValueError:
@@ -157,7 +157,8 @@ class Indexes:
         self._check_none_left(self._has_subject)
 
     def _tick_intervals(self, table: str) -> None:
-        stored = {row for row in self._rows(table, "key, sequence") if self._is_checked(row[1])}
+        rows = self._rows(table, "key, sequence", ", start, end")
+        stored = {row for row in rows if self._is_checked(row[1])}
         wanted = {each for each in self._intervals[table] if each.sequence <= self._checked}
         if stored != wanted:
             raise _WrongError(min(row[1] for row in stored ^ wanted))

@@ -12,7 +12,7 @@ class Totals:
 
     def __init__(self, label: str | bool | int | float | None) -> None:
         self.label = label
-        self.nodes: set[str] = set()
+        self.nodes: set[tuple[str, str]] = set()  # ledger and key
         self.node_time: dict[NodeState, float] = dict.fromkeys(NodeState, 0)
         self.core_time = dict.fromkeys(CoreState, 0)
         self.new = self.standby = self.planned = 0  # of the Offline cores' time

@@ -69,6 +69,7 @@ class Accounts:
                 if span.amendment:
                     self.cited.add(ledger, span.node.id, span.amendment)
                 for part in split(span, cores):
+                    part[0].nodes.add((ledger, span.key))
                     _add(span, part, outage, silence)
         for outage in outages.values():
             outage.count()
@@ -126,7 +127,6 @@ def _continued(outages: dict[str, _Outage], span: Span) -> _Outage:
 def _add(span: Span, part: Part, outage: _Outage | None, silence: Silence) -> None:
     totals, start, end, cores, share = part
     node, node_time = span.node, (end - start) * share
-    totals.nodes.add(span.key)
     totals.add(node, cores, end - start, node_time)
     if node.sightings:
         totals.unobserved += silence.unobserved(span.key, node, start, end) * share

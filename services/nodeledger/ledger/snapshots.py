@@ -8,7 +8,7 @@ from math import inf
 import msgspec
 import zstandard
 
-from nodeledger.errors import DamageError
+from nodeledger.errors import DamageError, StoreError
 from nodeledger.ledger.log import Log
 from nodeledger.lifecycle.state import SNAPSHOT_VERSION, State
 
@@ -30,18 +30,23 @@ def interval(state: State) -> int:
 
 def sequences(log: Log, upto: int, at: datetime | None = None) -> Iterator[int]:
     """Those of the snapshots with no change after `at`, newest first."""
-    if log.database.has_table("snapshots_by_time"):
-        latest = inf if at is None else at.timestamp()
-        yield from (row[0] for row in log.database.query(_FIND, upto, SNAPSHOT_VERSION, latest))
+    if not log.database.has_table("snapshots_by_time"):
+        return
+    try:
+        rows = log.database.query(_FIND, upto, SNAPSHOT_VERSION, at.timestamp() if at else inf)
+    except DamageError:
+        _warn(log, "The list of snapshots")
+    else:
+        yield from (row[0] for row in rows)
 
 
-def read(log: Log, sequence: int) -> State | None:
-    """None if the snapshot is damaged, or is of another history."""
+def read(log: Log, sequence: int, record_hash: str) -> State | None:
+    """None if the snapshot is damaged, or is of another history than that record's."""
     try:
         rows = log.database.query("SELECT hash, state FROM snapshots WHERE sequence = ?", sequence)
-        if rows and rows[0][0] == log.hash_at(sequence):
+        if rows and rows[0][0] == record_hash:
             return _decoder.decode(zstandard.decompress(rows[0][1]))
-    except (ValueError, TypeError, MemoryError, zstandard.ZstdError, DamageError):
+    except (ValueError, TypeError, MemoryError, zstandard.ZstdError, StoreError):
         pass
     return None
 
@@ -49,17 +54,21 @@ def read(log: Log, sequence: int) -> State | None:
 def newest(log: Log, upto: int, at: datetime | None = None) -> tuple[State, int]:
     """The best state to replay from, and how many records are in it."""
     for sequence in sequences(log, upto, at):
-        state = read(log, sequence)
+        state = read(log, sequence, log.hash_at(sequence))
         if state is None:
-            logger.warning(
-                "The snapshot at record %d of %s is damaged, so the records are replayed instead. "
-                "`nodeledger rebuild` makes it afresh.",
-                sequence,
-                log.path,
-            )
+            _warn(log, f"The snapshot at record {sequence}")
         elif at is None or state.latest <= at:
             return state, sequence
     return State(), 0
+
+
+def _warn(log: Log, what: str) -> None:
+    logger.warning(
+        "%s of %s is damaged, so the records are replayed instead. `nodeledger rebuild` makes it "
+        "afresh.",
+        what,
+        log.path,
+    )
 
 
 def write(log: Log, state: State, sequence: int, record_hash: str) -> None:
@@ -69,7 +78,12 @@ def write(log: Log, state: State, sequence: int, record_hash: str) -> None:
     compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
     blob = compressor.compress(msgspec.json.encode(state))
     row = (sequence, SNAPSHOT_VERSION, state.latest.timestamp(), record_hash, blob)
-    query("INSERT OR REPLACE INTO snapshots VALUES (?,?,?,?,?)", *row)
+    try:
+        query("INSERT OR REPLACE INTO snapshots VALUES (?,?,?,?,?)", *row)
+    except DamageError:
+        raise DamageError(
+            f"The snapshots in {log.path} are damaged. Run `nodeledger rebuild`."
+        ) from None
 
 
 def reset(log: Log) -> None:

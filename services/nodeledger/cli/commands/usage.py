@@ -112,7 +112,7 @@ def _print_groups(usage: Usage, by: str) -> None:
     columns = len(_COLUMNS) - (not any(row.unobserved_seconds for row in usage.rows))
     rows = [[_group(row), *_table_row(row)[:columns]] for row in usage.rows]
     if rows:
-        optional = ("MTBF", "NODES", "UTILISED", "OUT FOR")
+        optional = ("NODES", "UTILISED", "OUT FOR", "MTTR")
         print_table([by.upper(), *_COLUMNS[:columns]], rows, optional)
     marked = " Amendments count in the rows marked *." if usage.amendments else ""
     if window := _window(usage):

@@ -1,0 +1,100 @@
+"""Reads of the past, on a ledger and on one ten times as long, with the same nodes and pace."""
+
+import subprocess
+import sys
+import tempfile
+from contextlib import closing
+from datetime import timedelta
+from pathlib import Path
+from statistics import mean
+
+from nodeledger.backend import LocalBackend
+from nodeledger.questions.audit import HistoryQuestion, UsageQuestion
+from nodeledger.questions.proof import VerifyQuestion
+from nodeledger.stores.folder import FolderStore
+from tests.benchmarks import workload
+from tests.benchmarks.harness import Row, seconds
+
+DAY = timedelta(days=1)
+# A read replays from the snapshot before it, so one instant alone would be luck.
+SHARES = (0.31, 0.43, 0.52, 0.67, 0.74, 0.86, 0.93, 0.99)
+
+
+def run(scale):
+    nodes, short = max(int(20_000 * scale), 10), max(int(1_000_000 * scale), 1000)
+    with tempfile.TemporaryDirectory() as scratch:
+        small, large = (Sample(Path(scratch), nodes, count) for count in (short, 10 * short))
+        yield from _instants(small, large)
+        yield _history(small, large)
+        yield from _usage(small, large)
+        took = small.seconds(VerifyQuestion())
+        yield Row(f"`verify`, {small.count:,} records", f"{small.count / took:,.0f} records/s")
+
+
+class Sample:
+    def __init__(self, scratch, nodes, count):
+        self.folder, self.nodes, self.count = scratch / str(count), nodes, count
+        workload.build(self.folder, nodes, count)
+
+    def instant(self, share):
+        return workload.time_of(int(share * self.count))
+
+    def ask(self, question):
+        """On a store opened afresh, so that nothing is cached but the file's pages."""
+        with closing(LocalBackend(FolderStore(self.folder))) as backend:
+            return backend.ask(question)
+
+    def seconds(self, question, rounds=1):
+        return seconds(lambda: self.ask(question), rounds)
+
+    def command_seconds(self, *arguments):
+        argv = [sys.executable, "-m", "nodeledger", *arguments, "--data", self.folder]
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        return seconds(lambda: subprocess.run(argv, check=True, **quiet), rounds=2)
+
+
+def _instants(small, large):
+    def timed(sample):
+        instants = (sample.instant(share).isoformat() for share in SHARES)
+        return [sample.command_seconds("nodes", "--at", at, "-o", "json") for at in instants]
+
+    short, long = timed(small), timed(large)
+    what = f"`nodes --at`, the whole command, {large.nodes:,} nodes and {large.count:,} records"
+    yield Row(f"{what}: the slowest instant", f"{max(long):.2f} s", "", None, "2 s", max(long) <= 2)
+    ratio, peer = mean(long) / mean(short), f"{mean(short):.2f} s at {small.count:,} records"
+    yield Row("The same: the mean", f"{mean(long):.2f} s", peer, ratio, "1.5", ratio <= 1.5)
+
+
+def _history(small, large):
+    """A node has ten times the records in the longer ledger, so the cost is given for each."""
+
+    def each(sample):
+        names = (workload.node_name(int(share * sample.nodes)) for share in SHARES)
+        questions = [HistoryQuestion(node=name, limit=10_000) for name in names]
+        records = sum(len(sample.ask(question).records) for question in questions)
+        return 1000 * sum(sample.seconds(question, 3) for question in questions) / records
+
+    short, long = each(small), each(large)
+    return Row(
+        f"One node's history, in {large.count:,} records",
+        f"{long:.2f} ms a record",
+        f"{short:.2f} ms in {small.count:,}",
+        long / short,
+        "1.5",
+        long / short <= 1.5,
+    )
+
+
+def _usage(small, large):
+    length = min(DAY, (small.instant(1) - small.instant(0)) / 4)
+
+    def a_day(sample):
+        ends = map(sample.instant, SHARES)
+        return mean(sample.seconds(UsageQuestion(start=end - length, end=end), 2) for end in ends)
+
+    short, long = a_day(small), a_day(large)
+    what = f"`usage` for {length / timedelta(hours=1):.3g} hours of {large.count:,} records"
+    peer = f"{short:.2f} s of {small.count:,}"
+    yield Row(what, f"{long:.2f} s", peer, long / short, "1.5", long / short <= 1.5)
+    took = small.seconds(UsageQuestion(by="cluster"))
+    yield Row(f"`usage --by`, all {small.count:,} records", f"{small.count / took:,.0f} records/s")

@@ -5,8 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from nodeledger.errors import DamageError, StoreError
+from nodeledger.errors import DamageError, InputError, StoreError
 from nodeledger.kafka.connection import Connection
+from nodeledger.kafka.producer import Producer
 from nodeledger.kafka.protocol import PendingError, UnavailableError
 from nodeledger.kafka.replicas import private_folder
 from nodeledger.kafka.store import KafkaStore
@@ -39,6 +40,7 @@ def lines(store, name, tmp_path):
     lines = history(tmp_path, "n")
     store.restore(name, lambda: lines[:2])
     store.restore(name, lambda: lines[:4])
+    store.log(name)
     return lines
 
 
@@ -131,8 +133,6 @@ def test_the_same_history_at_other_offsets_is_no_damage(broker, cluster, store, 
 def test_a_restore_that_a_recorder_fences_writes_nothing(
     cluster, store, name, lines, reopen, monkeypatch
 ):
-    from nodeledger.kafka.producer import Producer
-
     commit = Producer.commit
 
     def after_a_takeover(producer):
@@ -166,3 +166,16 @@ def test_each_service_has_a_folder_of_its_own_and_leaves_it_to_the_next(tmp_path
         assert one != two
     with private_folder(tmp_path, "recorder") as again:
         assert again == one
+
+
+def test_a_restore_that_a_recorder_overtakes_writes_nothing(stepped, store, name, reopen, tmp_path):
+    recorder, lines = stepped.start(), history(tmp_path, "n")
+
+    def while_it_is_read():
+        yield from lines
+        stepped.send(registered("first"))
+        recorder.step()
+
+    with pytest.raises(InputError, match="another history"):
+        store.restore(name, while_it_is_read)
+    assert len(reopen(name)) == 1

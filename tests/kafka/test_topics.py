@@ -43,3 +43,13 @@ def test_one_broker_may_fail_without_stopping_writes(brokers, copies, needed):
 def test_other_topics_are_no_ledgers():
     names = ["nodeledger.main.inbox", "nodeledger.b.ledger", "nodeledger..inbox", "main.inbox"]
     assert topics.ledgers_in(names, "inbox") == ["main"]
+
+
+def test_only_a_large_cluster_is_listed_from_memory(broker, cluster, name, monkeypatch):
+    cluster.prepare(name, ["inbox"])
+    create_topic(broker, topic(name, "nodes"))
+    with monkeypatch.context() as patch:
+        patch.setattr("nodeledger.kafka.cluster._MANY_PARTITIONS", 0)
+        patch.setattr("nodeledger.kafka.cluster._STALE_SECONDS", 600)
+        assert topic(name, "nodes") not in cluster.topics()
+    assert topic(name, "nodes") in cluster.topics()

@@ -15,6 +15,7 @@ import sys
 import tempfile
 import threading
 import time
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -179,6 +180,15 @@ class JavaBroker(Broker):
     def output(self):
         return (self.folder / "broker.log").read_text()
 
+    @contextmanager
+    def frozen(self):
+        """Its connections stay open, and it answers nothing."""
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
     def kill(self):
         self.process.kill()
         self.process.wait()
@@ -221,6 +231,14 @@ class DockerBroker(Broker):
 
     def output(self):
         return b"".join(self.container.get_logs()).decode()
+
+    @contextmanager
+    def frozen(self):
+        self.container.get_wrapped_container().pause()
+        try:
+            yield
+        finally:
+            self.container.get_wrapped_container().unpause()
 
     def kill(self):
         self.container.get_wrapped_container().kill()

@@ -15,6 +15,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic, RecordsToDelete
+from aiokafka.errors import GroupCoordinatorNotAvailableError
 
 from nodeledger.kafka.cluster import Cluster
 from nodeledger.kafka.connection import Connection
@@ -26,9 +27,10 @@ from nodeledger.kafka.store import KafkaStore
 from nodeledger.kafka.topics import topic
 from tests.support import events
 from tests.support.broker import shared_broker
+from tests.support.cli import Cli
 from tests.support.needs import missing
 
-__all__ = ["broker", "cluster", "kcat", "name", "stepped", "store"]
+__all__ = ["broker", "cluster", "kcat", "name", "on_kafka", "stepped", "store"]
 
 
 @pytest.fixture
@@ -62,8 +64,15 @@ def kcat(broker):
 
 @pytest.fixture
 def store(broker, tmp_path):
-    with closing(KafkaStore(Connection(broker.address), tmp_path / "cache")) as store:
+    connection = Connection(broker.address)
+    with closing(KafkaStore(connection, tmp_path / "cache", outcome_seconds=60)) as store:
         yield store
+
+
+@pytest.fixture
+def on_kafka(broker, name, tmp_path):
+    """The command line, on a ledger of this test's own."""
+    return Cli(tmp_path / "replicas", "--kafka", broker.address, "--ledger", name)
 
 
 @contextmanager
@@ -169,11 +178,11 @@ def messages_in(cluster, topic):
     return messages
 
 
-def administer(broker, job):
+def administer(address, job):
     """Do what an operator would with Kafka's own tools. `job` is given an admin client."""
 
     async def run():
-        admin = AIOKafkaAdminClient(bootstrap_servers=broker.address)
+        admin = AIOKafkaAdminClient(bootstrap_servers=address)
         await admin.start()
         try:
             return await job(admin)
@@ -185,18 +194,18 @@ def administer(broker, job):
 
 def create_topic(broker, topic, partitions=1, settings=None):
     new = NewTopic(topic, partitions, 1, topic_configs=settings)
-    administer(broker, lambda admin: admin.create_topics([new]))
-    eventually(lambda: topic in administer(broker, lambda admin: admin.list_topics()))
+    administer(broker.address, lambda admin: admin.create_topics([new]))
+    eventually(lambda: topic in administer(broker.address, lambda admin: admin.list_topics()))
 
 
 def delete_topic(broker, topic):
-    administer(broker, lambda admin: admin.delete_topics([topic]))
-    eventually(lambda: topic not in administer(broker, lambda admin: admin.list_topics()))
+    administer(broker.address, lambda admin: admin.delete_topics([topic]))
+    eventually(lambda: topic not in administer(broker.address, lambda admin: admin.list_topics()))
 
 
 def delete_before(broker, topic, offset):
     doomed = {TopicPartition(topic, 0): RecordsToDelete(offset)}
-    administer(broker, lambda admin: admin.delete_records(doomed))
+    administer(broker.address, lambda admin: admin.delete_records(doomed))
 
 
 @contextmanager
@@ -205,3 +214,13 @@ def dead_address():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         yield f"127.0.0.1:{held.getsockname()[1]}"
+
+
+def members(address, group="nodeledger.recorder"):
+    """How many members a group has, or 0 while it is sharing out its topics."""
+    try:
+        (answer,) = administer(address, lambda admin: admin.describe_consumer_groups([group]))
+    except GroupCoordinatorNotAvailableError:
+        return 0
+    _, _, state, _, _, found, *_ = answer.groups[0]
+    return len(found) if state == "Stable" else 0

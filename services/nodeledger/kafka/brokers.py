@@ -3,6 +3,7 @@
 # mypy: allow-untyped-calls
 
 import asyncio
+import time
 from collections import defaultdict
 from typing import Any
 
@@ -29,6 +30,7 @@ class Brokers:
         self.addresses: dict[int, Address] = {}
         self.leaders: dict[str, list[int]] = {}  # of each partition, by topic
         self.controller = -1
+        self.refreshed = 0.0
         self._seeds = connection.addresses()
         self._security = connection.security()
         self._idle: dict[Address, list[AIOKafkaConnection]] = defaultdict(list)
@@ -36,6 +38,7 @@ class Brokers:
     async def refresh(self) -> None:
         # Asking about all topics creates none. Asking about one would, with the wrong settings.
         answer = await self._first_answer(MetadataRequest(None))
+        self.refreshed = time.monotonic()
         self.cluster_id, self.controller = answer.cluster_id, answer.controller_id
         self.addresses = {node: (host, port) for node, host, port, *_ in answer.brokers}
         self.leaders = {

@@ -6,7 +6,8 @@ ends, an outage is an error instead of a silence, and an offset out of range is 
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Iterable
+import time
+from collections.abc import Awaitable, Callable, Collection
 from typing import Any, Self, TypeVar
 from weakref import WeakSet
 
@@ -29,6 +30,9 @@ _FETCH_BYTES = 2**20
 _READ_UNCOMMITTED, _READ_COMMITTED = 0, 1
 _EARLIEST, _LATEST = -2, -1
 _TOPIC_RESOURCE = 2
+# Listing so many takes tens of milliseconds, in which no other answer is read.
+_MANY_PARTITIONS = 2000
+_STALE_SECONDS = 10
 
 
 class Cluster:
@@ -64,6 +68,12 @@ class Cluster:
         self._call("list the topics", self._brokers.refresh)
         return {name: len(leaders) for name, leaders in self._brokers.leaders.items()}
 
+    def topics(self) -> Collection[str]:
+        """For those who ask often. On a large cluster the list may be a few seconds old."""
+        large = sum(map(len, self._brokers.leaders.values())) > _MANY_PARTITIONS
+        fresh = time.monotonic() - self._brokers.refreshed < _STALE_SECONDS
+        return self._brokers.leaders.keys() if large and fresh else self.partitions().keys()
+
     def fetch(self, topic: str, offset: int, wait: float = 0) -> Page:
         place = [(topic, [(0, offset, _FETCH_BYTES)])]
         request = FetchRequest(int(wait * 1000), 1, _FETCH_BYTES, _READ_COMMITTED, place)
@@ -89,13 +99,17 @@ class Cluster:
         producer.start(transactional_id, seconds)
         return producer
 
-    def prepare(self, ledger: str, kinds: Iterable[str]) -> None:
-        """Create those of the topics that are missing, and refuse any that would lose data."""
+    def create_missing(self, ledger: str, kinds: Collection[str]) -> None:
         existing = self.partitions()
         for kind in kinds:
+            if topics.topic(ledger, kind) not in existing:
+                self._create(topics.topic(ledger, kind), topics.SETTINGS[kind])
+
+    def prepare(self, ledger: str, kinds: Collection[str]) -> None:
+        """Create those of the topics that are missing, and refuse any that would lose data."""
+        self.create_missing(ledger, kinds)
+        for kind in kinds:
             name = topics.topic(ledger, kind)
-            if name not in existing:
-                self._create(name, topics.SETTINGS[kind])
             settings = self.settings(name)
             topics.check(ledger, kind, len(self._brokers.leaders[name]), settings)
 

@@ -26,6 +26,8 @@ from nodeledger_events import InboxReceipt, Result
 _UPKEEP_EVERY = timedelta(seconds=0.5)
 # A step that takes longer was held up by an outage, which may have held up heartbeats too.
 _STALL = timedelta(seconds=2)
+# Indexing in bulk is cheapest, but holds up every event behind it. With no backlog, do it in bits.
+_INDEX_EVERY = 500
 
 
 class Recording(Role):
@@ -66,6 +68,8 @@ class Recording(Role):
             head = self.replica.writer.head
             results = self.recorder.record(arrivals)
             self._commit(writer, head, list(_receipts(arrivals, results)))
+            if len(messages) < _INDEX_EVERY:
+                self.replica.writer.flush(_INDEX_EVERY)
 
     def _arrivals(self, messages: Sequence[Message]) -> Iterator[Arrival]:
         time_ms, time = None, None

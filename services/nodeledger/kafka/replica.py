@@ -142,12 +142,12 @@ class Replica:
         self._set_mark(offset - 1)
         self.sequence, self.next = self.writer.head, offset + 1
 
-    def pass_aborted(self, head: int) -> None:
-        """Move past what fencing left at the end. Raises if a record came after `head`."""
+    def pass_aborted(self) -> None:
+        """Move past what fencing left at the end. Raises if a record has come meanwhile."""
         page = self._topics.fetch(self.topic, self.next)
         while not page.messages and page.next < page.stable:
             page = self._topics.fetch(self.topic, page.next)
-        if page.messages or self.sequence != head:
+        if page.messages:
             raise self._not_alone()
         self.next = page.next
 

@@ -2,9 +2,10 @@
 
 import fcntl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import IO
 from urllib.parse import quote
 
@@ -33,6 +34,16 @@ def open_replica(path: Path) -> Log:
     # A power cut may then cost the last few records, which Kafka still has.
     log.database.query("PRAGMA synchronous = NORMAL")
     return log
+
+
+@contextmanager
+def scratch_replica(data: Path, ledger: str) -> Iterator[Log]:
+    """An empty replica that is deleted afterwards. It may grow too large for /tmp."""
+    with _explained(data):
+        (data / "replicas").mkdir(parents=True, exist_ok=True)
+        scratch = TemporaryDirectory(prefix="scratch-", dir=data / "replicas")
+    with scratch, closing(open_replica(replica_path(Path(scratch.name), ledger))) as log:
+        yield log
 
 
 @contextmanager

@@ -27,7 +27,7 @@ class Sender:
 
     def send(self, ledger: str, events: Iterable[bytes], listen: Listener) -> None:
         if ledger not in self._prepared:
-            self._cluster.prepare(ledger, RECORDED)
+            self._cluster.create_missing(ledger, RECORDED)
             self._prepared.add(ledger)
         outcomes, offsets = Outcomes(self._cluster, ledger), array("q")
         # One byte past the limit is refused in the same words, and Kafka would not take any size.

@@ -77,7 +77,7 @@ class Service:
             self._share(ready)
 
     def _discover(self, folder: Path) -> None:
-        found = ledgers_in(self.cluster.partitions(), self.role.input)
+        found = ledgers_in(self.cluster.topics(), self.role.input)
         for ledger in [self._only] if self._only else [MAIN, *found]:
             worker = self._workers.get(ledger)
             if worker is None or time.monotonic() > worker.revival:

@@ -1,10 +1,9 @@
 """The Kafka store: writes go to an inbox, and reads are served from a local replica."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from nodeledger.errors import DamageError, StoreError
 from nodeledger.kafka import replicas
@@ -14,7 +13,7 @@ from nodeledger.kafka.protocol import OutOfRangeError
 from nodeledger.kafka.replica import Replica
 from nodeledger.kafka.restoring import restore
 from nodeledger.kafka.sending import Sender, Spool
-from nodeledger.kafka.topics import RECORDED, ledgers_in, topic
+from nodeledger.kafka.topics import ledgers_in, topic
 from nodeledger.ledger.log import Log
 from nodeledger.ledger.writer import Writer
 from nodeledger.stores.base import Listener, blocks
@@ -57,7 +56,7 @@ class KafkaStore:
         self._with_records: set[str] = set()
 
     def names(self) -> list[str]:
-        names = ledgers_in(self._cluster.partitions(), "ledger")
+        names = ledgers_in(self._cluster.topics(), "ledger")
         self._with_records |= {n for n in names if n in self._with_records or self._has_records(n)}
         return [name for name in names if name in self._with_records]
 
@@ -77,17 +76,11 @@ class KafkaStore:
             return log.head()
 
     def log(self, name: str) -> Log:
-        with self._copy(name) as copy:
-            return copy.log
-
-    @contextmanager
-    def _copy(self, name: str) -> Iterator[_Copy]:
-        """The replica, caught up, for this thread alone."""
         with self._turns.setdefault(name, threading.Lock()):
             if name not in self._copies or self._copies[name].is_deleted():
                 self._copies[name] = _Copy(self._cluster, name, self._path(name))
             self._copies[name].replica.catch_up()
-            yield self._copies[name]
+            return self._copies[name].log
 
     def _path(self, name: str) -> Path:
         return replicas.replica_path(replicas.cluster_folder(self._data, self._cluster.id()), name)
@@ -122,18 +115,18 @@ class KafkaStore:
         from nodeledger.stores.submitting import submit
 
         results: list[Result] = []
-        with TemporaryDirectory() as scratch:
-            exists = topic(name, "ledger") in self._cluster.partitions()
-            path = self.log(name).path if exists else replicas.replica_path(Path(scratch), name)
-            with closing(replicas.open_replica(path)) as log:
-                via, recorder = topic(name, "inbox"), Recorder(log, name)
-                submit(recorder, events, via, results.append, keep_going=True, dry_run=True)
+        with self._to_try_on(name) as log:
+            via, recorder = topic(name, "inbox"), Recorder(log, name)
+            submit(recorder, events, via, results.append, keep_going=True, dry_run=True)
         return results
 
+    def _to_try_on(self, name: str) -> AbstractContextManager[Log]:
+        if topic(name, "ledger") in self._cluster.topics():
+            return closing(replicas.open_replica(self.log(name).path))
+        return replicas.scratch_replica(self._data, name)
+
     def restore(self, name: str, lines: Callable[[], Iterable[bytes]]) -> int:
-        self._cluster.prepare(name, RECORDED)
-        with self._copy(name) as copy:
-            return restore(self._cluster, name, copy.replica, lines())
+        return restore(self._cluster, self._data, name, lines)
 
     def close(self) -> None:
         self._cluster.close()

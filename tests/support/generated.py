@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 import nodeledger_events as wire
+from nodeledger.filters.catalogue import CATALOGUE
 from nodeledger.lifecycle.machines import ABSENT, Facts, core_machine, node_machine
 from tests.support.needs import ROOT
 
@@ -29,6 +30,8 @@ def schemas():
     yield "record", msgspec.json.schema(wire.Record[Any])
     yield "node-report", msgspec.json.schema(wire.NodeReport)
     yield "queue-capacity", msgspec.json.schema(wire.QueueCapacity)
+    yield "view-member", msgspec.json.schema(wire.ViewMember)
+    yield "inbox-receipt", msgspec.json.schema(wire.InboxReceipt)
 
 
 def diagram(machine):
@@ -58,6 +61,15 @@ def _arrows(labels, machine):
             yield f"    {source} --> {ABSENT}: {', '.join(own)}"
 
 
+def property_table():
+    rows = (
+        f"| `{entry.name}` | {', '.join(f'`{alias}`' for alias in entry.aliases)} | "
+        f"{entry.kind}{f', in {entry.unit}' if entry.unit else ''} | {entry.description} |"
+        for entry in dict.fromkeys(CATALOGUE.values())
+    )
+    return "\n".join(["| Name | Also | Type | Meaning |", "|---|---|---|---|", *rows])
+
+
 def files():
     for name, schema in schemas():
         text = msgspec.json.format(msgspec.json.encode({"$schema": DIALECT, **schema})).decode()
@@ -68,6 +80,9 @@ def files():
         page,
         re.sub(r"```mermaid\n.*?```", lambda _: next(diagrams), page.read_text(), flags=re.S),
     )
+    page = ROOT / "docs" / "vocabulary.md"
+    text, mark, _ = page.read_text().partition("<!-- generated from the catalogue -->\n")
+    yield page, f"{text}{mark}{property_table()}\n"
 
 
 if __name__ == "__main__":

@@ -1,0 +1,81 @@
+"""The manual's examples, run as they are written, and its links."""
+
+import os
+import re
+import subprocess
+import sys
+import uuid
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from tests.support.broker import shared_broker
+from tests.support.daemon import Daemon
+from tests.support.kafka import eventually
+from tests.support.needs import ROOT, shared_data
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page):
+    return re.findall(r"^```(sh|python)\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
+
+
+def run_python(code):
+    """A comment after a `print` is what it must print."""
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert printed.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
+
+
+def run_line(line, background, monkeypatch):
+    if exported := re.fullmatch(r"export (\w+)=(.*)", line):
+        monkeypatch.setenv(*exported.groups())
+    elif line.endswith(("&", "until Ctrl-C")):
+        daemon = background.enter_context(Daemon(["sh", "-c", f"exec {line.removesuffix('&')}"]))
+        eventually(lambda: daemon.said)
+        assert daemon.process.poll() is None, daemon.said
+    else:
+        subprocess.run(["bash", "-o", "pipefail", "-c", line], check=True)
+
+
+def test_the_readme(tmp_path, monkeypatch):
+    scontrol = tmp_path / "scontrol"
+    scontrol.write_text(
+        f"#!/bin/sh\ncat '{shared_data('slurm/22.05/3-draining/scontrol-show-node.txt')}'\n"
+    )
+    scontrol.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{Path(sys.executable).parent}:{os.environ['PATH']}")
+    monkeypatch.setenv("NODELEDGER_PORT", "0")
+    # Other tests share the broker.
+    monkeypatch.setenv("NODELEDGER_LEDGER", f"t{uuid.uuid4().hex[:8]}")
+    monkeypatch.chdir(tmp_path)
+    # The first is `make demo` and `make test`, which CI itself runs.
+    for language, code in examples("README.md")[1:]:
+        if language == "python":
+            run_python(code)
+            continue
+        if "127.0.0.1:9092" in code:
+            code = code.replace("127.0.0.1:9092", shared_broker().address)
+        with ExitStack() as background:
+            for line in code.splitlines():
+                run_line(line, background, monkeypatch)
+
+
+def test_the_python_page(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for _, code in examples("docs/python.md"):
+        run_python(code)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"

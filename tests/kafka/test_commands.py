@@ -9,6 +9,7 @@ from contextlib import ExitStack
 import pytest
 
 from nodeledger import Ledger
+from nodeledger.kafka.sending import Sender
 from nodeledger.kafka.topics import topic
 from tests.support import events
 from tests.support.broker import new_broker
@@ -106,6 +107,25 @@ def test_commands_give_the_same_answers_as_on_a_folder(on_kafka, embedded, recor
         assert on_kafka(*command, "-o", "json") == embedded(*command, "-o", "json"), command
     assert on_kafka.json("verify")["records"] == on_kafka.json("checkpoint")["sequence"] > 9
     assert len(on_kafka.json("history", "n2")["records"]) == 5
+
+
+def test_a_file_that_another_producer_overtakes_is_not_called_unwritten(
+    on_kafka, recorder, kcat, name, tmp_path, monkeypatch
+):
+    send, job = Sender.send, {"job": "j", "cores": "0"}
+
+    def second(*arguments):
+        rival = events.event("cores.allocated", "n1", **job)
+        kcat("-P", "-t", topic(name, "inbox"), input=events.lines([rival]))
+        send(*arguments)
+
+    on_kafka.ok("ingest", "-", stdin=events.lines([events.registered("n1")]))
+    monkeypatch.setattr(Sender, "send", second)
+    batch = [events.registered("n2"), events.event("cores.allocated", "n1", **job)]
+    ran = on_kafka("ingest", events.write(tmp_path / "batch.jsonl", batch))
+    assert (ran.status, ran.out) == (1, "1 accepted, 1 refused, 0 duplicate, 0 late\n")
+    assert "line 2: allocation_exists" in ran.err
+    assert "Nothing was written" not in ran.err
 
 
 def test_the_python_api(broker, recorder, name, tmp_path):

@@ -149,7 +149,7 @@ def test_a_restore_that_a_recorder_fences_writes_nothing(
 
 def test_with_no_recorder_events_wait_in_the_inbox(broker, stepped, name, tmp_path):
     impatient = KafkaStore(Connection(broker.address), tmp_path, outcome_seconds=0.1)
-    with closing(impatient), pytest.raises(PendingError, match=r"2 of the 2\. .* offset 0"):
+    with closing(impatient), pytest.raises(PendingError, match=r"2 of 2 events\. .* offset 0"):
         submit(impatient, name, [registered("n1"), registered("n2")])
     stepped.start().step()
     assert len(stepped.values("ledger")) == 2

@@ -25,6 +25,7 @@ class Tally:
     def __init__(self, recorded: bool, keep_going: bool) -> None:
         self.counts = Counts()
         self.problems = 0
+        self.written = False  # On Kafka a batch that passed its trial may yet have a refusal.
         self._recorded = recorded
         self._keep_going = keep_going
         self._malformed = False
@@ -47,7 +48,7 @@ class Tally:
 
     def finish(self, output: str, dry_run: bool = False, **more: int) -> int:
         """Print the counts, and give the exit status."""
-        rejected = self.problems and not self._keep_going
+        rejected = self.problems and not (self._keep_going or self.written)
         if self.problems > _MAX_NAMED:
             note(f"... and {self.problems - _MAX_NAMED:,} more.")
         if dry_run:

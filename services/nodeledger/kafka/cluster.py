@@ -74,9 +74,10 @@ class Cluster:
         fresh = time.monotonic() - self._brokers.refreshed < _STALE_SECONDS
         return self._brokers.leaders.keys() if large and fresh else self.partitions().keys()
 
-    def fetch(self, topic: str, offset: int, wait: float = 0) -> Page:
-        place = [(topic, [(0, offset, _FETCH_BYTES)])]
-        request = FetchRequest(int(wait * 1000), 1, _FETCH_BYTES, _READ_COMMITTED, place)
+    def fetch(self, topic: str, offset: int, wait: float = 0, size: int = _FETCH_BYTES) -> Page:
+        """As `Topics.fetch`. The first batch comes whole, however small `size` is."""
+        place = [(topic, [(0, offset, size)])]
+        request = FetchRequest(int(wait * 1000), 1, size, _READ_COMMITTED, place)
         answer = self._call(f"read {topic}", lambda: self._ask_leader(topic, request), wait)
         _, code, end, stable, start, aborted, *_, data = answer
         if code == errors.OffsetOutOfRangeError.errno:

@@ -39,8 +39,8 @@ class Sender:
             heard += 1
         if heard < len(offsets):
             raise PendingError(
-                f"Kafka has the events, but no recorder has told what came of "
-                f"{len(offsets) - heard} of the {len(offsets)}. They wait in "
+                f"Kafka has what was sent, but no recorder has answered for "
+                f"{len(offsets) - heard:,} of {len(offsets):,} events. They wait in "
                 f"{topic(ledger, 'inbox')} from offset {offsets[heard]}, and are recorded once "
                 "`nodeledger recorder` runs. If one is running, see its log."
             )

@@ -81,8 +81,9 @@ class Service:
         for ledger in [self._only] if self._only else [MAIN, *found]:
             worker = self._workers.get(ledger)
             if worker is None or time.monotonic() > worker.revival:
-                self._workers[ledger] = _Worker(self, ledger, folder)
-                self._workers[ledger].start()
+                worker = _Worker(self, ledger, folder)
+                worker.start()
+                self._workers[ledger] = worker
 
     def _share(self, topics: list[str]) -> None:
         try:

@@ -62,9 +62,9 @@ class KafkaStore:
 
     def _has_records(self, name: str) -> bool:
         try:
-            page = self._cluster.fetch(topic(name, "ledger"), 0)
+            page = self._cluster.fetch(topic(name, "ledger"), 0, size=1)
             while not page.messages and page.next < page.stable:
-                page = self._cluster.fetch(topic(name, "ledger"), page.next)
+                page = self._cluster.fetch(topic(name, "ledger"), page.next, size=1)
         except (OutOfRangeError, DamageError):
             # Those who read it will hear why. Those who name another ledger need not.
             return True

@@ -62,12 +62,15 @@ def _submitter(
             waiting.append(line)
             yield raw
 
-    return lambda entries: backend.submit(
-        events(entries),
-        lambda result: tally.add(result, waiting.popleft(), prefix),
-        keep_going=keep_going,
-        dry_run=dry_run,
-    )
+    def submit(entries: Iterable[Entry]) -> None:
+        tally.written = backend.submit(
+            events(entries),
+            lambda result: tally.add(result, waiting.popleft(), prefix),
+            keep_going=keep_going,
+            dry_run=dry_run,
+        )
+
+    return submit
 
 
 def _ingest_file(path: Path, submit: Callable[[Iterable[Entry]], object]) -> None:

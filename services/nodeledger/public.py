@@ -10,6 +10,7 @@ from nodeledger.config import find_place, setting
 from nodeledger.errors import InputError, RefusedError
 from nodeledger.questions.audit import DiffQuestion, HistoryQuestion, OutagesQuestion, UsageQuestion
 from nodeledger.questions.fit import FitQuestion
+from nodeledger.questions.proof import CheckpointQuestion, VerifyQuestion
 from nodeledger.questions.properties import PropertiesQuestion
 from nodeledger.questions.state import (
     CoresQuestion,
@@ -35,7 +36,7 @@ from nodeledger_events import (
     Receipt,
     Result,
 )
-from nodeledger_events.audit import Diff, History, OutageList, Usage
+from nodeledger_events.audit import Checkpoint, Diff, History, OutageList, Usage, Verification
 from nodeledger_events.choosing import FitReport, PropertyList, ViewList
 from nodeledger_events.watching import WatchMessage
 
@@ -232,6 +233,20 @@ class Session:
         """The outages that touch a window, which is all time by default."""
         window = _window(start, end, at, upto)
         return self._backend.ask(OutagesQuestion(node=node_id, where=where, **window))
+
+    def checkpoint(self, *, upto: Upto = None) -> Checkpoint:
+        """The sequence and hash of one ledger's last record. Keep it somewhere else."""
+        return self._backend.ask(CheckpointQuestion(upto=_position(upto)))
+
+    def verify(self, checkpoint: Checkpoint | Names = None, *, upto: Upto = None) -> Verification:
+        """Check the records, and that they hold each checkpoint. A failed check is not `ok`.
+
+        A checkpoint is one that `checkpoint` gave, or SEQUENCE:HASH.
+        """
+        if isinstance(checkpoint, Checkpoint):
+            checkpoint = f"{checkpoint.sequence}:{checkpoint.hash}"
+        question = VerifyQuestion(upto=_position(upto), **_joined(checkpoint=checkpoint))
+        return self._backend.ask(question)
 
     def watch(
         self,

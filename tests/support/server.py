@@ -17,17 +17,23 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+from prometheus_client.parser import text_string_to_metric_families
 
+from nodeledger.api.access import Gate
+from nodeledger.api.app import build_app
 from nodeledger.api.server import Listening, serve
+from nodeledger.api.service import Service
 from nodeledger.config import Place
+from nodeledger.remote.connection import lines_of
+from nodeledger.stores.folder import FolderStore
 
 
 class Server:
     """`http` is a client whose paths start at the server."""
 
-    def __init__(self, url, verify=False):
+    def __init__(self, url):
         self.url = url
-        self.http = httpx.Client(base_url=url, trust_env=False, timeout=60, verify=verify)
+        self.http = httpx.Client(base_url=url, trust_env=False, timeout=60, verify=False)
 
     def get(self, path, **query):
         """The JSON of an answer that must be a 200."""
@@ -42,17 +48,26 @@ class Server:
         return response.json()
 
     def records(self, **query):
-        return [
-            json.loads(line) for line in self.http.get("/v1/records", params=query).iter_lines()
-        ]
+        return list(
+            map(json.loads, self.http.get("/v1/records", params=query).content.splitlines())
+        )
+
+    def metrics(self):
+        """Each sample's value, by its name without the prefix and then its labels' values."""
+        families = text_string_to_metric_families(self.http.get("/metrics").text)
+        return {
+            (s.name.removeprefix("nodeledger_"), *map(s.labels.get, sorted(s.labels))): s.value
+            for family in families
+            for s in family.samples
+        }
 
     @contextmanager
     def watching(self, headers=None, **query):
         """The messages of a watch, and any problem that ends it."""
         with self.http.stream("GET", "/v1/watch", params=query, headers=headers) as response:
             assert response.status_code == 200, response.read()
-            lines = response.iter_lines()
-            yield (json.loads(line[5:]) for line in lines if line.startswith("data:"))
+            lines = lines_of(response)
+            yield (json.loads(line[5:]) for line in lines if line.startswith(b"data:"))
 
 
 @contextmanager
@@ -109,6 +124,15 @@ class ServerProcess(Server):
         self.kill()
         self.http.close()
         self._log.close()
+
+
+def routes():
+    """Each method and path that a server has, and whether it is for the page's files."""
+    for route in build_app(Service(FolderStore(Path()), Gate(None, []))).routes:
+        for handler in getattr(route, "route_handlers", None) or [route.route_handler]:
+            is_file = handler.fn.__module__.startswith("nodeledger.web")
+            for method in getattr(handler, "http_methods", {"POST"}) - {"OPTIONS"}:
+                yield method, re.sub(r":\w+\}", "}", route.path), is_file
 
 
 def eventually(condition, seconds=60):

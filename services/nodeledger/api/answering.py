@@ -48,7 +48,7 @@ def handler(service: Service, read: Read, pages: Pages) -> HTTPRouteHandler:
             link = _next_link(request, read, question, page, fields) if more else None
             return json_response(_encode(fields | {"next": link}))
 
-        return await service.read(job, slow=replays(question))
+        return await service.read(job, slow=read.slow or is_past(question))
 
     return answer
 
@@ -67,10 +67,8 @@ async def prepare(
     return question, books
 
 
-def replays(question: Question[Any]) -> bool:
-    """Whether it may read much of the log: it is about the past, or spans a time."""
-    spans = "from" in parameters_of(type(question))
-    return spans or question.at is not None or question.upto is not None
+def is_past(question: Question[Any]) -> bool:
+    return question.at is not None or question.upto is not None
 
 
 def _next_link(

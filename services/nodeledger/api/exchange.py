@@ -6,7 +6,7 @@ from typing import Any, cast
 import msgspec
 from litestar import Request, Response
 from litestar.exceptions import HTTPException
-from litestar.types import Receive, Scope
+from litestar.types import Receive, Scope, Send
 
 from nodeledger.api import problems
 from nodeledger.api.access import Grant, Headers
@@ -65,6 +65,14 @@ def json_response(
     media_type = "application/json" if status < 400 else problems.MEDIA_TYPE
     more = _HEADERS_OF_STATUS.get(status, {}) | (headers or {})
     return Response(content, status_code=status, media_type=media_type, headers=HEADERS | more)
+
+
+async def send_json(send: Send, content: bytes, status: int) -> None:
+    """The answer to a post, which no cache keeps and no page can load."""
+    media_type = b"application/json" if status < 400 else problems.MEDIA_TYPE.encode()
+    headers = [(b"content-type", media_type), (b"content-length", b"%d" % len(content))]
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": content, "more_body": False})
 
 
 def error_response(request: AnyRequest, error: Exception) -> Response[bytes]:

@@ -3,12 +3,14 @@
 import asyncio
 
 import msgspec
-from litestar import Response, post
-from litestar.handlers import HTTPRouteHandler
+from litestar import asgi
+from litestar.exceptions import MethodNotAllowedException
+from litestar.handlers import ASGIRouteHandler
+from litestar.types import Receive, Scope, Send
 from msgspec import Struct, structs
 
 from nodeledger.api.bodies import events_in
-from nodeledger.api.exchange import AnyRequest, grant_of, headers_of, json_response, read_body
+from nodeledger.api.exchange import grant_of, headers_of, read_body, send_json
 from nodeledger.api.parameters import from_query, parameters_of, parse_query, refuse_unknown
 from nodeledger.api.problems import problem
 from nodeledger.api.reads import EVENTS
@@ -34,32 +36,38 @@ class PostOptions(Struct, frozen=True, kw_only=True):
 _PLAIN = PostOptions()
 
 
-def handler(service: Service) -> HTTPRouteHandler:
-    @post(EVENTS, opt={"right": "write"})
-    async def post_events(request: AnyRequest) -> Response[bytes]:
-        scope = request.scope
-        options, grant = _options(scope["query_string"]), grant_of(scope)
-        ledger = service.ledger or MAIN if options.ledger is None else ledger_name(options.ledger)
-        grant.check_ledger(ledger)
-        headers = headers_of(scope)
-        body = await read_body(headers, request.receive)
-        if len(body) <= _SMALL_BYTES:
-            events = events_in(headers, body)
-        else:
-            events = await asyncio.to_thread(events_in, headers, body)
-        sent = Post(events, grant.name, options.keep_going, options.dry_run)
-        try:
-            if events:
-                await service.desks.post(ledger, sent, len(body))
-        except StoreError as error:
-            if not is_pending(error):
-                raise
-            if sent.pending:
-                more = {"pending": sent.pending, "code": error.code, "detail": str(error)}
-                return json_response(_encode(structs.asdict(sent.receipt) | more), 202)
-        return _response(sent)
+def handler(service: Service) -> ASGIRouteHandler:
+    # Plain ASGI, since Litestar's request and response cost more than recording the event does.
+    @asgi(EVENTS, opt={"right": "write"}, copy_scope=False)
+    async def post_events(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") != "POST":
+            raise MethodNotAllowedException(headers={"allow": "POST"})
+        await send_json(send, *await _answer(service, scope, receive))
 
     return post_events
+
+
+async def _answer(service: Service, scope: Scope, receive: Receive) -> tuple[bytes, int]:
+    options, grant = _options(scope["query_string"]), grant_of(scope)
+    ledger = service.ledger or MAIN if options.ledger is None else ledger_name(options.ledger)
+    grant.check_ledger(ledger)
+    headers = headers_of(scope)
+    body = await read_body(headers, receive)
+    if len(body) <= _SMALL_BYTES:
+        events = events_in(headers, body)
+    else:
+        events = await asyncio.to_thread(events_in, headers, body)
+    post = Post(events, grant.name, options.keep_going, options.dry_run)
+    try:
+        if events:
+            await service.desks.post(ledger, post, len(body))
+    except StoreError as error:
+        if not is_pending(error):
+            raise
+        if post.pending:
+            more = {"pending": post.pending, "code": error.code, "detail": str(error)}
+            return _encode(structs.asdict(post.receipt) | more), 202
+    return _outcome(post)
 
 
 def _options(raw: bytes) -> PostOptions:
@@ -70,11 +78,10 @@ def _options(raw: bytes) -> PostOptions:
     return from_query(PostOptions, query)
 
 
-def _response(sent: Post) -> Response[bytes]:
-    if (refused := _why_refused(sent.receipt, sent.keep_going)) is None:
-        return json_response(_encode(sent.receipt))
-    both = structs.asdict(problem(409, *refused)) | structs.asdict(sent.receipt)
-    return json_response(_encode(both), 409)
+def _outcome(post: Post) -> tuple[bytes, int]:
+    if (refused := _why_refused(post.receipt, post.keep_going)) is None:
+        return _encode(post.receipt), 200
+    return _encode(structs.asdict(problem(409, *refused)) | structs.asdict(post.receipt)), 409
 
 
 def _why_refused(receipt: Receipt, keep_going: bool) -> tuple[str, str] | None:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, get_args
 from nodeledger.questions.audit import DiffQuestion, HistoryQuestion, OutagesQuestion, UsageQuestion
 from nodeledger.questions.base import Question
 from nodeledger.questions.fit import FitQuestion
+from nodeledger.questions.proof import CheckpointQuestion, VerifyQuestion
 from nodeledger.questions.properties import PropertiesQuestion
 from nodeledger.questions.state import (
     CoresQuestion,
@@ -25,13 +26,15 @@ MAX_REQUEST_EVENTS = 100_000
 class Read(NamedTuple):
     """A `{name}` in the path is a field of the question, and its other fields are the query.
 
-    `pages` names the list in the answer that `limit` cuts into pages.
+    `pages` names the list in the answer that `limit` cuts into pages. A `slow` question reads much
+    of the log even when it is not about the past.
     """
 
     path: str
     question: type[Question[Any]]
     summary: str = ""
     pages: str | None = None
+    slow: bool = False
 
     @property
     def path_fields(self) -> list[str]:
@@ -53,9 +56,11 @@ READS = [
     Read("/v1/views", ViewsQuestion, "The saved views"),
     Read("/v1/views/{view}", NodesQuestion, "The reports of a saved view's nodes", "nodes"),
     Read("/v1/properties", PropertiesQuestion, "The properties that filters can name"),
-    Read("/v1/fit", FitQuestion, "Whether a hierarchy request fits the Idle cores"),
-    Read("/v1/history", HistoryQuestion, "Who did what, when and why"),
-    Read("/v1/diff", DiffQuestion, "The nodes that differ between two instants"),
-    Read("/v1/usage", UsageQuestion, "The time spent in each state, and availability"),
-    Read("/v1/outages", OutagesQuestion, "The outages that touch a window"),
+    Read("/v1/fit", FitQuestion, "Whether a hierarchy request fits the Idle cores", slow=True),
+    Read("/v1/history", HistoryQuestion, "Who did what, when and why", slow=True),
+    Read("/v1/diff", DiffQuestion, "The nodes that differ between two instants", slow=True),
+    Read("/v1/usage", UsageQuestion, "The time spent in each state, and availability", slow=True),
+    Read("/v1/outages", OutagesQuestion, "The outages that touch a window", slow=True),
+    Read("/v1/checkpoint", CheckpointQuestion, "The sequence and hash of the last record"),
+    Read("/v1/verify", VerifyQuestion, "Whether the records and their chain are whole", slow=True),
 ]

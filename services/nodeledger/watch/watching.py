@@ -44,19 +44,7 @@ class Watch:
     @classmethod
     def start(cls, books: Books, request: WatchRequest) -> tuple["Watch", WatchMessage]:
         """The watch and its first message: the list, or else a bookmark at `after`."""
-        listing = NodesQuestion(
-            ledger=request.ledger, where=request.where, view=request.view, columns=request.columns
-        )
-        first: WatchMessage
-        with books.pictures(listing) as pictures:
-            lens, heads = _lens(request, listing, pictures), position_of(pictures)
-            if request.after is None:
-                chosen = choose(pictures, request.hosts, request.states, lens.where, request.view)
-                reports = [listing.report(found, dict(lens.columns)) for found in chosen]
-                first = WatchList(nodes=reports, position=heads)
-            else:
-                _check_view(pictures, request.view)
-                first = WatchBookmark(position=_resumed(request.after, heads))
+        lens, first = _list(books, request) if request.after is None else _resume(books, request)
         return cls(books, request.ledger, lens, dict(first.position)), first
 
     def poll(self) -> list[WatchChange]:
@@ -100,13 +88,36 @@ class Watch:
         self._feeds = Feeds(self._books)
 
 
-def _lens(request: WatchRequest, listing: NodesQuestion, pictures: list[Picture]) -> Lens:
+def _list(books: Books, request: WatchRequest) -> tuple[Lens, WatchMessage]:
+    listing = NodesQuestion(ledger=request.ledger, where=request.where, view=request.view)
+    with books.pictures(listing) as pictures:
+        lens = _lens(request, pictures)
+        chosen = choose(pictures, request.hosts, request.states, lens.where, request.view)
+        reports = [listing.report(found, dict(lens.columns)) for found in chosen]
+        return lens, WatchList(nodes=reports, position=position_of(pictures))
+
+
+def _resume(books: Books, request: WatchRequest) -> tuple[Lens, WatchMessage]:
+    position = _resumed(request.after or "", books.position(request.ledger))
+    try:
+        with books.pictures(NodesQuestion(ledger=request.ledger)) as pictures:
+            _check_view(pictures, request.view)
+            lens = _lens(request, pictures)
+    except InputError as error:
+        # A property in the filter may have gone from every node, and the watcher must hear of it.
+        if error.code != "invalid_filter":
+            raise
+        lens = _lens(request, [books.past(name, count) for name, count in position.items()])
+    return lens, WatchBookmark(position=position)
+
+
+def _lens(request: WatchRequest, pictures: list[Picture]) -> Lens:
     return Lens(
         keys=None if request.hosts is None else _keys(pictures, request.hosts),
         states=frozenset(parse_states(request.states)),
         where=resolve_where(pictures, request.where),
         view=request.view.lower() if request.view else None,
-        columns=tuple(listing.column_names(pictures).items()),
+        columns=tuple(NodesQuestion(columns=request.columns).column_names(pictures).items()),
     )
 
 

@@ -6,7 +6,7 @@ import msgspec
 from litestar import Response, get
 from litestar.handlers import HTTPRouteHandler
 
-from nodeledger.api.answering import prepare, replays
+from nodeledger.api.answering import is_past, prepare
 from nodeledger.api.exchange import HEADERS, AnyRequest, grant_of, query_of
 from nodeledger.api.problems import problem_of
 from nodeledger.api.reads import Read
@@ -51,7 +51,7 @@ def _handler(service: Service, read: Read) -> HTTPRouteHandler:
             query |= {name: [unquote(text)] for name, text in request.path_params.items()}
             question, books = await prepare(service, grant_of(request.scope), read.question, query)
             return await service.read(
-                lambda: _response(request, question.answer(books)), slow=replays(question)
+                lambda: _response(request, question.answer(books)), slow=is_past(question)
             )
         except NodeledgerError as error:
             return _remote_exception(request, error)

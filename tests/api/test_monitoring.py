@@ -1,0 +1,41 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.support.events import event, registered
+
+
+def test_metrics_agree_with_the_reads(filled):
+    queue = filled.get("/v1/queues/default")
+    filled.http.post("/v1/events", json=event("node.lost", "nobody"))
+    samples = filled.metrics()
+    assert samples["records", "main"] == 13
+    assert [samples["nodes", "main", state] for state in ("RUNNING", "LOST", "NEW")] == [2, 1, 0]
+    for state in ("offline", "idle", "busy", "draining", "reserved"):
+        assert samples["cores", "main", state] == queue["cores"][state]
+    assert samples["queue_capacity_bytes", "main", "default"] == (2 * 8192 + 2048) * 2**20
+    assert samples["queue_used_bytes", "main", "default"] == 2048 * 2**20
+    assert samples["events_total", "", "main", "accepted"] == 12
+    assert samples["events_total", "unknown_node", "main", "refused"] == 1
+    assert samples["lag_seconds", "main"] == 0
+
+
+def test_the_age_of_a_poll_is_there_under_any_name(server):
+    source, ago = 'slurm "a"\nb', datetime.now(UTC) - timedelta(hours=1)
+    server.post(event("source.polled", source, ago))
+    assert server.metrics()["last_poll_age_seconds", "main", source] == pytest.approx(3600, abs=120)
+
+
+def test_a_damaged_ledger_shows_and_leaves_the_others(server, cli):
+    server.post(registered("n1"))
+    (cli.data / "broken.sqlite3").write_bytes(b"not a database" * 100)
+    samples = server.metrics()
+    assert (samples["ledger_up", "broken"], samples["ledger_up", "main"]) == (0, 1)
+    ready = server.http.get("/readyz")
+    assert (ready.status_code, ready.json()["code"]) == (503, "damaged")
+    assert "broken" not in ready.text
+    assert server.get("/healthz") and server.get("/v1/nodes", ledger="main")["nodes"]
+    with server.watching(ledger="main") as messages:
+        next(messages)
+        server.post(event("node.lost", "n1"))
+        assert next(messages)["changed"]

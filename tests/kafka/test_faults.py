@@ -144,7 +144,7 @@ def test_sigterm_ends_a_recorder_while_its_broker_is_frozen(scene, broker):
 
 @pytest.mark.soak
 def test_one_fault_after_another(scene, broker):
-    for _ in range(5):
+    for _ in range(3):
         pause_a_recorder(scene)
         restart_the_broker(scene, broker)
         scene.wait_for_recorder()

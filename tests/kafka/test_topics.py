@@ -9,7 +9,9 @@ from tests.support.kafka import create_topic
 def test_missing_topics_are_created_with_safe_settings(cluster, name):
     for _ in range(2):
         cluster.prepare(name, RECORDED + PROJECTED)
-    ledger, inbox, nodes = (cluster.settings(topic(name, k)) for k in ("ledger", "inbox", "nodes"))
+    ledger, inbox, nodes = (
+        cluster.describe(topic(name, k))[1] for k in ("ledger", "inbox", "nodes")
+    )
     assert (ledger["retention.ms"], ledger["retention.bytes"]) == ("-1", "-1")
     assert (ledger["cleanup.policy"], nodes["cleanup.policy"]) == ("delete", "compact")
     assert inbox["message.timestamp.type"] == "LogAppendTime"

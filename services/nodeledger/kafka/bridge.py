@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from aiokafka import errors
 
-from nodeledger.errors import StoreError
+from nodeledger.errors import NodeledgerError, StoreError
 from nodeledger.kafka.protocol import UnavailableError
 
 T = TypeVar("T")
@@ -27,8 +27,6 @@ log = logging.getLogger(__name__)
 # What aiokafka logs, it also raises or retries. Unhandled, its log would go to stderr.
 logging.getLogger("aiokafka").addHandler(logging.NullHandler())
 
-# aiokafka asserts that a producer was not fenced, and that a broker is known.
-_FAILURES = (errors.KafkaError, errors.IllegalOperation, AssertionError, OSError, CancelledError)
 _FORBIDDEN = (
     errors.TopicAuthorizationFailedError,
     errors.GroupAuthorizationFailedError,
@@ -64,7 +62,10 @@ class Bridge:
             future = asyncio.run_coroutine_threadsafe(work, self._loop)
         try:
             return future.result(seconds)
-        except _FAILURES as error:
+        except NodeledgerError:
+            raise
+        # Not all that aiokafka raises is a KafkaError: for one, it asserts that it is not fenced.
+        except Exception as error:
             raise explain(doing, self._servers, error) from None
         finally:
             future.cancel()
@@ -134,4 +135,4 @@ def _cause(error: BaseException) -> str:
         )
     if isinstance(error, OSError):
         return f"{error.strerror or error}. Check the address, and that the broker is running."
-    return f"{error or type(error).__name__}."
+    return f"{error}." if isinstance(error, errors.KafkaError) else f"{error!r}."

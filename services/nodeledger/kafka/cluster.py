@@ -110,17 +110,18 @@ class Cluster:
         """Create those of the topics that are missing, and refuse any that would lose data."""
         self.create_missing(ledger, kinds)
         for kind in kinds:
-            name = topics.topic(ledger, kind)
-            settings = self.settings(name)
-            topics.check(ledger, kind, len(self._brokers.leaders[name]), settings)
+            topics.check(ledger, kind, *self.describe(topics.topic(ledger, kind)))
 
-    def settings(self, topic: str) -> dict[str, str]:
-        async def describe() -> dict[str, str]:
+    def describe(self, topic: str) -> tuple[int, dict[str, str]]:
+        """How many partitions a topic has, and its settings."""
+
+        async def describe() -> tuple[int, dict[str, str]]:
             request = DescribeConfigsRequest([(_TOPIC_RESOURCE, topic, None)])
-            answer = await self._brokers.ask(self._leader(topic), request)
+            leader, partitions = self._leader(topic), len(self._brokers.leaders[topic])
+            answer = await self._brokers.ask(leader, request)
             code, *_, entries = answer.resources[0]
             _raise_for(code, topic)
-            return {name: value for name, value, *_ in entries}
+            return partitions, {name: value for name, value, *_ in entries}
 
         return self._call(f"read the settings of {topic}", describe)
 
@@ -170,7 +171,7 @@ class Cluster:
                 except (errors.KafkaError, OSError) as error:
                     if not getattr(error, "retriable", True) or now() > last_try:
                         raise
-                await asyncio.sleep(0.05 if self._brokers.addresses else 0)
+                await asyncio.sleep(0.05 if self._brokers.refreshed else 0)
                 await self._brokers.refresh()
         except NoBrokerError as error:
             raise error.__cause__ or StoreError("No broker is known.") from None

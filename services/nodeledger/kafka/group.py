@@ -12,7 +12,7 @@ from aiokafka.structs import OffsetAndMetadata
 
 from nodeledger.kafka.bridge import Bridge
 from nodeledger.kafka.connection import Connection
-from nodeledger.kafka.protocol import Bookmark
+from nodeledger.kafka.protocol import Bookmark, UnavailableError
 
 # The least that a broker allows by default. A member that dies is replaced after this long.
 SESSION_MS = 6000
@@ -79,7 +79,10 @@ class Group(ConsumerRebalanceListener):
     def bookmark(self, topic: str) -> Bookmark:
         place = TopicPartition(topic, 0)
         work = self._admin.list_consumer_group_offsets(self._name, partitions=[place])
-        saved = self._bridge.call(f"read the offsets of {self._name}", work)[place]
+        saved = self._bridge.call(f"read the offsets of {self._name}", work).get(place)
+        if saved is None:
+            # aiokafka drops the error of a coordinator that is still loading, or has moved.
+            raise UnavailableError(f"Kafka cannot tell the offsets of {self._name} yet.")
         return Bookmark(max(0, saved.offset), saved.metadata or "")
 
     def save(self, topic: str, bookmark: Bookmark) -> None:

@@ -56,6 +56,7 @@ class History(Struct, kw_only=True):
     records: list[Raw]
     entries: list[HistoryEntry]
     next: str | None
+    notes: list[str]
     position: Position
 
     def decoded(self) -> list[Record[Any]]:

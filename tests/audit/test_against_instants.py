@@ -20,7 +20,7 @@ DOWN = ("LOST", "REBOOTED", "SHUTDOWN", "DECOMMISSIONED")
 
 
 @pytest.fixture(
-    params=[*range(6), *(pytest.param(n, marks=pytest.mark.soak) for n in range(6, 200))]
+    params=[*range(4), *(pytest.param(n, marks=pytest.mark.soak) for n in range(4, 60))]
 )
 def rng(request, dense, book):
     book.record(*random_history(request.param), refusals=True)

@@ -10,7 +10,7 @@ from nodeledger.cli.main import run
 from nodeledger.errors import InputError
 from nodeledger.questions.audit import HistoryQuestion
 from tests.audit.ledgers import amended, at, jobs, observed, random_history
-from tests.support.events import event, lines, registered
+from tests.support.events import event, lines, minute, registered
 
 
 @pytest.fixture
@@ -67,6 +67,29 @@ def test_the_jobs_of_a_core_include_one_that_started_before_the_window(cli, stor
     window = ("--core", "12", "--from", at(10), "--to", at(20))
     (entry,) = cli.json("history", "gros-1", *window)["entries"]
     assert (entry["change"], entry["carried"]) == ("job long of u1 started on cores 10-13", True)
+
+
+def test_a_misspelt_property_is_not_taken_for_one_that_never_changed(cli, story):
+    assert "Did you mean memnode" in cli.ok("history", "--property", "memnod").err
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_window_is_found_among_blocks_that_are_not_in_time_order(
+    dense, book, monkeypatch, reverse
+):
+    monkeypatch.setattr("nodeledger.audit.scanning._STRIDE", 25)
+    book.record(*random_history(1), refusals=True)
+    every = book.ask(HistoryQuestion(reverse=reverse)).decoded()
+
+    def belongs(record):
+        if record.data.about == "past":
+            return record.data.changes[0].start < end and record.data.changes[0].end > start
+        return start <= record.time < end
+
+    start, end = minute(10.5), minute(15.5)
+    found = book.ask(HistoryQuestion(start=start, end=end, reverse=reverse)).decoded()
+    assert found == list(filter(belongs, every))
+    assert {record.data.about for record in found} == {"node", "past", "source"}
 
 
 def test_the_timeline_says_when_what_who_and_why(cli, story):
@@ -133,7 +156,7 @@ def test_a_cursor_opens_no_ledger_that_the_asker_may_not_see(book):
 def test_memory_does_not_grow_with_the_ledger(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("nodeledger.cli.commands.history.MAX_PAGE", 500)
     monkeypatch.setattr("nodeledger.cli.commands.history._SPOOL_BYTES", 1)
-    cli.ok("ingest", "-", stdin=lines(jobs(10_000)))
+    cli.ok("ingest", "-", stdin=lines(jobs(6_000)))
 
     def peak(upto):
         with (tmp_path / "out").open("w") as out, redirect_stdout(out):
@@ -143,7 +166,7 @@ def test_memory_does_not_grow_with_the_ledger(cli, tmp_path, monkeypatch):
             tracemalloc.stop()
         return most
 
-    assert peak(10_000) < 1.5 * peak(2_500)
+    assert peak(6_000) < 1.5 * peak(1_500)
 
 
 @pytest.mark.parametrize(

@@ -170,7 +170,7 @@ def test_an_empty_ledger_says_how_to_fill_it(cli, command):
     [
         (("--by", "clustr"), "Did you mean cluster"),
         (("--where", "cluster = "), "filter"),
-        (("--from", at(5), "--to", at(1)), "Swap"),
+        (("--from", at(5), "--to", at(1)), "before it starts"),
         (("--by", "day", "--zone", "Mars"), "no time zone"),
         (("--by", "day", "--from", "1950-01-01"), "limit of 10,000 days"),
         (("b1",), "Did you mean"),

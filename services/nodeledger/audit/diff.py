@@ -1,19 +1,21 @@
 """What differs between two instants."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from operator import sub
 from typing import TypeVar
 
 from msgspec import structs
 
-from nodeledger.cpulist import to_list, to_mask
-from nodeledger.lifecycle.state import OFFLINE, Node
+from nodeledger.cpulist import numbers, to_list, to_mask
+from nodeledger.lifecycle.state import OFFLINE, Node, union
 from nodeledger.projections.capacity import counted_size, is_counted
 from nodeledger.projections.picture import Picture
 from nodeledger.projections.reports import node_report
 from nodeledger_events.audit import Capacity, CapacityDiff, Difference, FieldChange, NodeDiff
 from nodeledger_events.values import PropertyValue
 
+Key = TypeVar("Key")
 Value = TypeVar("Value")
 Fields = Mapping[str, PropertyValue | None]
 
@@ -60,8 +62,8 @@ def _changes(before: Fields, after: Fields) -> Iterator[FieldChange]:
 
 
 def _paired(
-    before: Mapping[str, Value], after: Mapping[str, Value]
-) -> Iterator[tuple[str, Value | None, Value | None]]:
+    before: Mapping[Key, Value], after: Mapping[Key, Value]
+) -> Iterator[tuple[Key, Value | None, Value | None]]:
     return ((name, before.get(name), after.get(name)) for name in {**before, **after})
 
 
@@ -71,19 +73,25 @@ def _same(old: object, new: object) -> bool:
 
 def _core_changes(before: Node, after: Node) -> Iterator[FieldChange]:
     for name, old, new in _paired(before.core_properties, after.core_properties):
-        if old != new:
-            for was, those in _spread(old or {}):
-                for now, these in _spread(new or {}):
-                    if not _same(was, now) and those & these:
-                        yield FieldChange(name, was, now, to_list(those & these))
+        if repr(old) != repr(new):
+            yield from _changes_by_core(name, _by_core(old or {}), _by_core(new or {}))
 
 
-def _spread(values: dict[str, PropertyValue]) -> Iterator[tuple[PropertyValue | None, int]]:
-    rest = -1
-    for cores, value in values.items():
-        rest &= ~(mask := to_mask(cores))
-        yield value, mask
-    yield None, rest
+def _by_core(values: dict[str, PropertyValue]) -> dict[int, PropertyValue]:
+    return {core: value for cores, value in values.items() for core in numbers(to_mask(cores))}
+
+
+def _changes_by_core(
+    name: str, before: dict[int, PropertyValue], after: dict[int, PropertyValue]
+) -> Iterator[FieldChange]:
+    """One for each pair of an old value and a new one."""
+    alike: defaultdict[str, list[int]] = defaultdict(list)
+    for core, old, new in _paired(before, after):
+        if not _same(old, new):
+            alike[repr((old, new))].append(core)
+    for cores in alike.values():
+        mask = union(1 << core for core in cores)
+        yield FieldChange(name, before.get(cores[0]), after.get(cores[0]), to_list(mask))
 
 
 def capacity_diff(before: list[Node], after: list[Node]) -> CapacityDiff:

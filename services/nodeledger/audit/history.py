@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from heapq import merge
-from math import inf
 from typing import NamedTuple
 
 from msgspec import Raw
 
 from nodeledger.audit.amendments import overlays
-from nodeledger.audit.clock import DAWN, ticks
+from nodeledger.audit.clock import ticks
 from nodeledger.audit.narration import entry_of
 from nodeledger.audit.paging import Cursor, Left, cursor_text
+from nodeledger.audit.scanning import Scan
 from nodeledger.audit.selection import Selection
 from nodeledger.cpulist import to_mask
 from nodeledger.ledger import chain, indexes
@@ -22,10 +22,6 @@ from nodeledger_events.audit import History, HistoryEntry
 
 # A page ends early at this size, since one record may be large.
 _PAGE_BYTES = 8 * 1024 * 1024
-_BLOCKS = """
-    SELECT first, last FROM blocks INDEXED BY blocks_by_time
-    WHERE last > ? AND first <= ? AND max_time >= ? AND min_time <= ? ORDER BY last
-"""
 
 
 class Terms(NamedTuple):
@@ -91,22 +87,12 @@ class _Reader:
         return ((n, self._lookup.log.line(n)) for n in sorted(own, reverse=self._terms.reverse))
 
     def _lines_in_window(self) -> Iterator[tuple[int, bytes]]:
-        runs = self._runs()
-        for first, last in reversed(runs) if self._terms.reverse else runs:
-            lines = list(enumerate(self._lookup.log.lines(first - 1, last), first))
-            yield from reversed(lines) if self._terms.reverse else lines
-
-    def _runs(self) -> list[tuple[int, int]]:
-        """The parts of blocks that may hold a record of the window, or an amendment of it."""
-        log, (after, last, _), terms = self._lookup.log, self.left, self._terms
-        low = terms.first.timestamp() if terms.first else -inf
-        high = terms.last.timestamp() if terms.last else inf
-        # It unpacks no block, but raises if one is gone.
-        next(log.records(after, last, end=DAWN), None)
-        runs = log.database.query(_BLOCKS, after, last, low, high)
-        if terms.first or terms.last:
-            runs += ((n, n) for n in self._lookup.amendment_sequences(terms.first, terms.last))
-        return list(_apart(sorted(runs), after, last))
+        terms, scan = self._terms, Scan(self._lookup, self._terms.first, self._terms.last)
+        for after, last in scan.runs(self.left.after, self.left.last, terms.reverse):
+            lines = list(self._lookup.log.lines(after, last))
+            if terms.selection.may_hold(b"".join(lines)):
+                numbered = list(enumerate(lines, after + 1))
+                yield from reversed(numbered) if terms.reverse else numbered
 
     def _carried(self) -> set[int]:
         """The records that started the jobs which hold the chosen cores as the window opens."""
@@ -116,13 +102,6 @@ class _Reader:
                 if record.time < (terms.first or record.time):
                     _note_allocations(held, record, terms.selection.cores)
         return set(held.values())
-
-
-def _apart(runs: Iterable[tuple[int, int]], after: int, upto: int) -> Iterator[tuple[int, int]]:
-    for first, last in runs:
-        if (first := max(first, after + 1)) <= (last := min(last, upto)):
-            yield first, last
-            after = last
 
 
 def _note_allocations(held: dict[str, int], record: Stored, cores: int) -> None:
@@ -148,6 +127,7 @@ def history_page(
         records=[Raw(found.line) for found in page],
         entries=entries,
         next=cursor_text(rest) if more else None,
+        notes=[],
         position={name: left.position for name, left in cursor.items()},
     )
 

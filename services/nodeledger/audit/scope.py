@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from nodeledger.audit.clock import TICK
+from nodeledger.audit.clock import DAWN, TICK
 from nodeledger.audit.subjects import find_node
 from nodeledger.ledger.lookup import Lookup
 from nodeledger.lifecycle.state import Node
@@ -27,7 +27,7 @@ class Scope:
         where: str | None,
     ) -> None:
         self.lookups = lookups
-        self.start, self.end = start, end
+        self.start, self.end = max(start, DAWN), end
         self.stop = end + TICK if closed else end
         self.keys = None if node is None else [find_node(lookups, node)]
         self._resolved = self.vocabulary.filter(where) if where and where.strip() else None

@@ -38,18 +38,23 @@ class Selection:
         if not self._needles or b"\\u" in line or not line.isascii():
             return True
         lower = line.lower()
-        return all(needle in lower for needle in self._needles)
+        return all(any(word in lower for word in words) for words in self._needles)
 
     def is_property(self, name: str) -> bool:
         return bool(self._property) and canonical(name) == self._property
 
 
-def _needles(terms: dict[str, str]) -> Iterator[bytes]:
+def _needles(terms: dict[str, str]) -> Iterator[list[bytes]]:
+    """A record that matches holds one word of each of these lists."""
     for name in ("actor", "via", "source", "job"):
         if words := re.findall(r"[a-z0-9_.-]+", terms.get(name, "").lower()):
-            yield max(words, key=len).encode()
-    if "outcome" in terms and not {"accepted", "late"} & set(_listed(terms["outcome"])):
-        yield b"refusal"
+            yield [max(words, key=len).encode()]
+    if "type" in terms:
+        yield [full.encode() for full in _types(terms["type"])]
+    if "change" in terms:
+        yield [f'"{kind}"'.encode() for kind in _listed(terms["change"])]
+    if "outcome" in terms and "accepted" not in _listed(terms["outcome"]):
+        yield [b'"refusal"', b'"late"']
 
 
 def _listed(text: str) -> list[str]:
@@ -85,6 +90,11 @@ def _by_job(job: str) -> Test:
 
 
 def _by_type(text: str) -> Test:
+    wanted = _types(text)
+    return lambda record: type_and_source(record)[0] in wanted
+
+
+def _types(text: str) -> set[str]:
     """A type is named in full, by its last word, or by its family, such as `cores`."""
     named: dict[str, set[str]] = {}
     for full in EVENT_TYPES:
@@ -92,8 +102,7 @@ def _by_type(text: str) -> Test:
         for name in (f"{family}.{word}", word, family):
             named.setdefault(name, set()).add(full)
     words = _among(text.lower().replace("nodeledger.", ""), named, "a type of event")
-    wanted = {full for word in words for full in named[word]}
-    return lambda record: type_and_source(record)[0] in wanted
+    return {full for word in words for full in named[word]}
 
 
 def _by_outcome(text: str) -> Test:

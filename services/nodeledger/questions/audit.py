@@ -59,7 +59,7 @@ class HistoryQuestion(Question[History], frozen=True, kw_only=True):
     cursor: str | None = None
 
     def answer(self, books: Books) -> History:
-        _check_order(self.start, self.end)
+        _check_order(self.start, _least(self.end, self.at))
         if not 1 <= self.limit <= MAX_PAGE:
             raise InputError(f"`limit` is {self.limit}. A page has 1 to {MAX_PAGE:,} records.")
         selection, cursor = self.selection(), self.left_to_read(books)
@@ -67,7 +67,21 @@ class HistoryQuestion(Question[History], frozen=True, kw_only=True):
         keys = None if self.node is None else find_subjects(lookups, self.node)
         last = _least(self.at, self.end and self.end - TICK)
         terms = Terms(selection, keys, self.start, last, self.reverse)
-        return history_page(lookups, cursor, terms, self.limit)
+        page = history_page(lookups, cursor, terms, self.limit)
+        if self.property is not None and not page.records:
+            page.notes = self.doubts_about(self.property, books)
+        return page
+
+    def doubts_about(self, name: str, books: Books) -> list[str]:
+        """A property that no node has now may be one of the past, so that is no error."""
+        from nodeledger.filters.values import property_name
+
+        with books.pictures(Question[History](ledger=self.ledger, upto=self.upto)) as pictures:
+            try:
+                property_name(name, [picture.state for picture in pictures])
+            except InputError as error:
+                return [str(error)]
+        return []
 
     def selection(self) -> Selection:
         if self.core is not None and self.node is None:
@@ -130,7 +144,7 @@ class UsageQuestion(Question[Usage], frozen=True, kw_only=True):
     zone: str | None = None
 
     def answer(self, books: Books) -> Usage:
-        _check_order(self.start, self.end)
+        _check_order(self.start, _least(self.end, self.at))
         position = books.position(self.ledger, self.upto)
         lookups, by = _lookups(books, position), (self.by or "").strip().lower() or None
         start, end = self.window(list(lookups.values()))
@@ -180,7 +194,7 @@ class OutagesQuestion(Question[OutageList], frozen=True, kw_only=True):
     node: str | None = None
 
     def answer(self, books: Books) -> OutageList:
-        _check_order(self.start, self.end)
+        _check_order(self.start, _least(self.end, self.at))
         position, now = books.position(self.ledger, self.upto), datetime.now(UTC)
         horizon = min(self.at or now + _AHEAD, now + _AHEAD) + TICK
         end = min(self.end or horizon, horizon)
@@ -208,7 +222,7 @@ def _check_order(start: datetime | None, end: datetime | None) -> None:
     if start and end and end < start:
         raise InputError(
             f"The window ends at {end.isoformat()}, before it starts at {start.isoformat()}. "
-            "Swap `from` and `to`."
+            "Start it earlier, or end it later."
         )
 
 

@@ -99,6 +99,8 @@ def command(
             print_csv(HistoryEntry.__struct_fields__, map(structs.astuple, entries))
         else:
             _print_timeline(entries, first.position)
+    for sentence in first.notes:
+        note(sentence)
     note_if_empty(first.position)
 
 
@@ -122,12 +124,12 @@ def _print_json(pages: Iterable[History]) -> None:
                 write(comma + b",".join(page.records))
                 entries.write(comma + encode(page.entries)[1:-1] + b"\n")
                 comma = b","
-            ending = b'],"next":%b,"position":%b}\n' % (encode(page.next), encode(page.position))
+            rest = {"next": page.next, "notes": page.notes, "position": page.position}
         write(b'],"entries":[')
         entries.seek(0)
         for line in entries:
             write(line[:-1])
-        write(ending)
+        write(b"]," + encode(rest)[1:] + b"\n")
 
 
 def _write_json(text: bytes) -> None:
@@ -152,6 +154,7 @@ def _print_timeline(entries: Iterable[HistoryEntry], position: dict[str, int]) -
         lines = (line for text in _told(entry) for line in _wrapped(printable(text), room))
         margin = f"\n{' ' * len(header)}"
         print(f"{local_time(entry.time)}  {place:>{width}}  {margin.join(lines)}")
+    sys.stdout.flush()
     note(f"{counted(count, 'record')}." if count else "No record matches.")
 
 

@@ -1,0 +1,48 @@
+"""Scanning a log for a window, forwards or backwards, past the blocks that lie outside it."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from datetime import datetime
+from math import inf
+
+from nodeledger.ledger.log import BLOCK_RECORDS
+from nodeledger.ledger.lookup import Lookup
+
+# The list of blocks is read in parts, so that a short page of a long ledger stays cheap.
+_STRIDE = 64 * BLOCK_RECORDS
+_BLOCKS = """
+    SELECT first, last, min_time, max_time FROM blocks INDEXED BY blocks_by_time
+    WHERE last > ? AND last < ? ORDER BY last
+"""
+
+Run = tuple[int, int]  # the records after the one, up to the other
+
+
+class Scan:
+    """Finds the runs of records that may lie in [first, last], or amend some of it."""
+
+    def __init__(self, lookup: Lookup, first: datetime | None, last: datetime | None) -> None:
+        self._log = lookup.log
+        self._low = first.timestamp() if first else -inf
+        self._high = last.timestamp() if last else inf
+        self._amendments = lookup.amendment_sequences(first, last) if first or last else []
+
+    def runs(self, after: int, upto: int, reverse: bool) -> Iterator[Run]:
+        starts = range(after, upto, _STRIDE)
+        for start in reversed(starts) if reverse else starts:
+            runs = list(self._runs(start, min(start + _STRIDE, upto)))
+            yield from reversed(runs) if reverse else runs
+
+    def _runs(self, after: int, upto: int) -> Iterator[Run]:
+        """What no block accounts for is given too, so that reading it says that it is gone."""
+        blocks = self._log.database.query(_BLOCKS, after, upto + BLOCK_RECORDS)
+        for first, last, least, greatest in blocks:
+            end, in_window = min(last, upto), greatest >= self._low and least <= self._high
+            if after < end and (in_window or first > after + 1 or self._amends(first, last)):
+                yield after, end
+            after = end
+        if after < upto:
+            yield after, upto
+
+    def _amends(self, first: int, last: int) -> bool:
+        return bisect_left(self._amendments, first) < bisect_left(self._amendments, last + 1)

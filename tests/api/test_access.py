@@ -99,6 +99,11 @@ def test_a_damaged_file_of_tokens_lets_nobody_in(server, cli):
     assert "Mend it" in cli("serve", "--port", "0").err
 
 
+def test_a_mistyped_file_of_tokens_does_not_start_an_open_server(cli, tmp_path):
+    ran = cli("serve", "--port", "0", "--tokens", tmp_path / "tokns.json")
+    assert ran.status == 2 and "would be open" in ran.err
+
+
 def test_a_token_also_serves_as_a_password(server, cli):
     auth = ("anyone", create(cli, "nagios"))
     assert status(server, "GET", "/ws/v1/cluster", auth=auth) == 200

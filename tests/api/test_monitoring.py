@@ -26,15 +26,20 @@ def test_the_age_of_a_poll_is_there_under_any_name(server):
     assert server.metrics()["last_poll_age_seconds", "main", source] == pytest.approx(3600, abs=120)
 
 
+def test_it_is_not_ready_with_no_ledger_that_can_be_used(server, cli):
+    cli.data.mkdir()
+    (cli.data / "broken.sqlite3").write_bytes(b"not a database" * 100)
+    ready = server.http.get("/readyz")
+    assert (ready.status_code, ready.json()["code"]) == (503, "damaged")
+    assert "broken" not in ready.text and server.get("/healthz")
+
+
 def test_a_damaged_ledger_shows_and_leaves_the_others(server, cli):
     server.post(registered("n1"))
     (cli.data / "broken.sqlite3").write_bytes(b"not a database" * 100)
     samples = server.metrics()
     assert (samples["ledger_up", "broken"], samples["ledger_up", "main"]) == (0, 1)
-    ready = server.http.get("/readyz")
-    assert (ready.status_code, ready.json()["code"]) == (503, "damaged")
-    assert "broken" not in ready.text
-    assert server.get("/healthz") and server.get("/v1/nodes", ledger="main")["nodes"]
+    assert server.get("/readyz") and server.get("/v1/nodes", ledger="main")["nodes"]
     with server.watching(ledger="main") as messages:
         next(messages)
         server.post(event("node.lost", "n1"))

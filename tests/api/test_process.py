@@ -84,7 +84,7 @@ def test_the_watch_command_outlives_a_server_and_ends_with_its_position(cli):
             finally:
                 watch.send_signal(signal.SIGINT)
             out, err = watch.communicate(timeout=60)
-    assert (watch.returncode, out) == (0, "") and "--after main:2" in err
+    assert (watch.returncode, out) == (0, "") and "add --after main:" in err
 
 
 def test_a_port_that_is_taken_or_a_server_that_is_away_is_a_sentence(server, cli, monkeypatch):

@@ -14,7 +14,7 @@ from tests.support.events import event, registered
         ("/v1/nodes?limit=0", 400, "bad_parameter", "`limit`"),
         ("/v1/nodes?where=%ff", 400, "bad_input", "UTF-8"),
         ("/v1/nodes?at=03/04/2026", 400, "bad_time", "ambiguous"),
-        ("/v1/nodes?where=" + "(" * 5000, 400, "invalid_filter", "100"),
+        ("/v1/nodes?where=" + "(" * 5000, 400, "too_large", "100"),
         ("/v1/cores?counts_only=perhaps", 400, "bad_parameter", "bool"),
         ("/v1/diff", 400, "bad_parameter", "`from` is missing"),
         ("/v1/nodes/n11", 404, "unknown_node", "Did you mean"),

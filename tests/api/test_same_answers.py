@@ -2,6 +2,8 @@
 
 import pkgutil
 import shlex
+import sqlite3
+from contextlib import closing
 from importlib import import_module
 
 import msgspec
@@ -116,6 +118,15 @@ def test_export_is_byte_for_byte(cli, filled, remote):
     assert remote.ok("export").out == cli.ok("export").out == filled.http.get("/v1/records").text
     assert remote.ok("export", "--upto", "3").out.count("\n") == 3
     assert [record["id"] for record in filled.records(after=2, limit=2)] == ["3", "4"]
+
+
+def test_an_export_stops_at_damage_and_says_so(server, cli, remote):
+    server.post(*(registered(f"n{n}") for n in range(600)))
+    with closing(sqlite3.connect(cli.data / "main.sqlite3", 30)) as database, database:
+        database.execute("UPDATE blocks SET lines = x'00' WHERE first = 257")
+    expected = cli("export")
+    assert (expected.status, expected.out.count("\n")) == (3, 256)
+    assert remote("export") == expected
 
 
 @pytest.mark.parametrize("node", ["a/b", "..", "a b?#%2F", "Ünï", "fe80::1"])

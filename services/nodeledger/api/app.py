@@ -1,34 +1,22 @@
-"""Puts the routes together, behind one guard."""
+"""Puts the routes together, behind one gate."""
 
-from importlib import import_module
-from importlib.util import find_spec
-from typing import Any
+from functools import partial
 
 from litestar import Litestar, Router
-from litestar.connection import ASGIConnection
-from litestar.handlers import BaseRouteHandler
 from litestar.types import ASGIApp, Receive, Scope, Send
 
 from nodeledger.api import answering, monitoring, openapi, posting, streaming
+from nodeledger.api.access import Gate
 from nodeledger.api.exchange import error_response, headers_of
 from nodeledger.api.paging import Pages
 from nodeledger.api.reads import READS, Read
 from nodeledger.api.service import Service
 from nodeledger.api.yarn import routes as yarn
+from nodeledger.web import routes as page
 
 
 def build_app(service: Service) -> Litestar:
-    """A route needs the right to read, unless its `opt` names another right, or None."""
-
-    async def guard(
-        connection: ASGIConnection[Any, Any, Any, Any], route: BaseRouteHandler
-    ) -> None:
-        if right := route.opt.get("right", "read"):
-            grant = service.gate.admit(headers_of(connection.scope), right)
-            connection.scope["state"]["grant"] = grant
-
-    page = import_module("nodeledger.web.routes") if _has_page() else None
-    reads, pages = [*READS, *(Read(*pair) for pair in getattr(page, "READS", []))], Pages()
+    reads, pages = [*READS, *(Read(*pair) for pair in page.READS)], Pages()
     return Litestar(
         [
             posting.handler(service),
@@ -38,9 +26,10 @@ def build_app(service: Service) -> Litestar:
             *yarn.handlers(service),
             *monitoring.handlers(service),
             openapi.handler(reads),
-            Router("/", route_handlers=getattr(page, "HANDLERS", []), opt={"right": None}),
+            Router("/", route_handlers=page.HANDLERS, opt={"right": None}),
         ],
-        guards=[guard],
+        # Not a Litestar guard, which is handed a new copy of the route for each request.
+        middleware=[partial(_gated, service.gate)],
         exception_handlers={Exception: error_response},
         lifespan=[lambda app: service.running()],
         logging_config=None,
@@ -48,8 +37,15 @@ def build_app(service: Service) -> Litestar:
     )
 
 
-def _has_page() -> bool:
-    return bool(find_spec("nodeledger.web") and find_spec("nodeledger.web.routes"))
+def _gated(gate: Gate, app: ASGIApp) -> ASGIApp:
+    """A route needs the right to read, unless its `opt` names another right, or None."""
+
+    async def call(scope: Scope, receive: Receive, send: Send) -> None:
+        if right := scope["route_handler"].opt.get("right", "read"):
+            scope["state"]["grant"] = gate.admit(headers_of(scope), right)
+        await app(scope, receive, send)
+
+    return call
 
 
 def routed_as_sent(app: ASGIApp) -> ASGIApp:

@@ -1,6 +1,5 @@
 """Reading requests and making responses, the same way on every route."""
 
-import logging
 from typing import Any, cast
 
 import msgspec
@@ -22,8 +21,6 @@ HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
 _MAX_FORM_BYTES = 4 * 1024 * 1024
 _HEADERS_OF_STATUS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
-
-logger = logging.getLogger("nodeledger")
 
 
 def grant_of(scope: Scope) -> Grant:
@@ -90,5 +87,5 @@ def _problem(request: AnyRequest, error: Exception) -> Problem:
         return problem(error.status_code, "unknown_route", detail)
     if isinstance(error, HTTPException) and error.status_code < 500:
         return problem(error.status_code, "bad_input", f"{error.detail}.")
-    logger.error("%s failed: %r", asked, error, exc_info=error)
+    problems.log_failure(asked, error)
     return problem(500, "internal_error", "The server failed. Its log has the cause.")

@@ -1,7 +1,6 @@
 """Serves many watches from one replay, in rounds. It reads the log, so no writer waits for it."""
 
 import asyncio
-import logging
 import time
 from collections.abc import AsyncGenerator, Hashable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +9,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from nodeledger.api.problems import log_failure
 from nodeledger.errors import NodeledgerError, StoreError
 from nodeledger.questions.base import Books
 from nodeledger.watch.feeds import Feeds, FellBehindError
@@ -30,8 +30,6 @@ _LOOK_BACK = 1024
 _MAX_CATCHING_UP = 4
 
 _encode = msgspec.json.Encoder().encode
-
-logger = logging.getLogger("nodeledger")
 
 
 def as_events(messages: Iterable[WatchMessage]) -> bytes:
@@ -71,7 +69,9 @@ class Hub:
         return len(self._readers)
 
     def poke(self) -> None:
-        self._news.set()
+        """There may be news, so the next round need not wait for its time."""
+        if self._readers:
+            self._news.set()
 
     def close(self) -> None:
         """End every stream."""
@@ -125,26 +125,27 @@ class Hub:
     async def run(self) -> None:
         try:
             while True:
-                start = time.monotonic()
+                # One round with no readers frees the feeds, and then there is nothing to poll.
+                start, patience = time.monotonic(), POLL_SECONDS if self._readers else None
                 more = await self._serve_round()
                 # Rounds that take long are spaced out, which leaves most of the time to posts.
                 spent = min(time.monotonic() - start, 1)
                 await asyncio.sleep(spent if more else max(spent, _PAUSE_SECONDS))
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(POLL_SECONDS if self._readers else None):
+                    async with asyncio.timeout(patience):
                         await (asyncio.sleep(0) if more else self._news.wait())
         finally:
             self._thread.shutdown()
 
     async def _serve_round(self) -> bool:
         self._news.clear()
-        turns = {reader: reader.turn for reader in self._readers if reader.turn}
+        turns = {r: r.turn for r in self._readers if r.turn and not r.turn.done()}
         loop, everyone = asyncio.get_running_loop(), list(self._readers)
         try:
             more, chunks = await loop.run_in_executor(self._thread, self._round, everyone, [*turns])
         except Exception as error:
             if not isinstance(error, NodeledgerError):
-                logger.error("A round of the watches failed: %r", error, exc_info=error)
+                log_failure("A round of the watches", error)
                 error = StoreError("The watch failed. See the server's log.")
             more, chunks, self._feeds = False, dict.fromkeys(turns, error), Feeds(self._books)
         for reader, chunk in chunks.items():

@@ -28,13 +28,30 @@ def handlers(service: Service) -> list[HTTPRouteHandler]:
 
     @get("/readyz", opt={"right": None})
     async def readyz() -> Response[bytes]:
-        try:
-            await service.read(lambda: service.books.position(None))
-        except StoreError as error:
-            raise StoreError("A ledger cannot be read. /v1/nodes says why.", error.code) from None
-        for desk in service.desks.by_ledger.values():
-            if desk.complaint and desk.complaint.code not in _PASSING:
-                raise StoreError("The last write failed. The log says why.", desk.complaint.code)
+        if code := await service.read(lambda: _why_not_ready(service)):
+            raise StoreError("No ledger can be used. A read or a post says why.", code)
         return json_response(_OK)
 
     return [metrics, healthz, readyz]
+
+
+def _why_not_ready(service: Service) -> str | None:
+    """One ledger that fails must not take the server away from the others' users."""
+    try:
+        names = service.books.store.names()
+    except StoreError as error:
+        return error.code
+    codes = [_trouble(service, name, names) for name in names or list(service.desks.by_ledger)]
+    return codes[0] if codes and all(codes) else None
+
+
+def _trouble(service: Service, ledger: str, with_records: list[str]) -> str | None:
+    desk = service.desks.by_ledger.get(ledger)
+    if desk and (failure := desk.failure) and failure.code not in _PASSING:
+        return failure.code
+    try:
+        if ledger in with_records:
+            service.books.store.log(ledger).head()
+    except StoreError as error:
+        return error.code
+    return None

@@ -1,5 +1,7 @@
 """Errors as RFC 9457 problems, and back."""
 
+import logging
+import traceback
 from http import HTTPStatus
 
 from msgspec import Struct
@@ -33,6 +35,12 @@ def problem_of(error: NodeledgerError) -> Problem:
     else:
         status = 503
     return problem(status, error.code, str(error))
+
+
+def log_failure(doing: str, error: BaseException) -> None:
+    """For a bug of ours. The command line's handler prints a message and nothing else."""
+    trace = "".join(traceback.format_exception(error)).rstrip()
+    logging.getLogger("nodeledger").error("%s failed:\n%s", doing, trace)
 
 
 def error_of(told: Problem) -> NodeledgerError:

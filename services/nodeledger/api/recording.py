@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
+from nodeledger.api.problems import log_failure
 from nodeledger.errors import InputError, NodeledgerError, StoreError
 from nodeledger.recorder.arrivals import Arrival
 from nodeledger.stores.base import Store
@@ -23,6 +24,7 @@ MAX_WAITING_SECONDS = 15.0
 TIMER_SECONDS = 0.5
 
 _GROUP_EVENTS = 1024
+_FAILURE_SECONDS = 10.0
 # Under a steady stream some post is always waiting. Timers that were put off for so long count a
 # post that came this instant as one that has not come yet.
 _PUT_OFF_SECONDS, _INSTANT_SECONDS = 2.0, 0.1
@@ -62,13 +64,20 @@ class Desk:
     def __init__(self, store: Store, ledger: str, on_commit: Callable[[], None]) -> None:
         # By outcome and refusal's code. A counter that starts at 0 shows its first increase.
         self.outcomes = Counter({("accepted", ""): 0, ("duplicate", ""): 0})
-        self.complaint: NodeledgerError | None = None
+        self._complaint: NodeledgerError | None = None
+        self._complained = 0.0
         self._store, self._ledger, self._on_commit = store, ledger, on_commit
         self._waiting: deque[Waiting] = deque()
         self._writing_since: float | None = None
         self._timers_wanted_since: float | None = None
         self._thread = ThreadPoolExecutor(1, f"nodeledger-{ledger}")
         self._task: asyncio.Task[None] | None = None
+
+    @property
+    def failure(self) -> NodeledgerError | None:
+        """Why the last write failed. It lapses, since a server that is not ready gets no posts."""
+        fresh = time.monotonic() - self._complained < _FAILURE_SECONDS
+        return self._complaint if fresh else None
 
     @property
     def lag_seconds(self) -> float:
@@ -147,11 +156,11 @@ class Desk:
     def _complain(self, failure: Exception | None) -> None:
         """Tell of a failure once, and not each time that the timers meet it."""
         if failure is not None and not isinstance(failure, NodeledgerError):
-            logger.error("Writing to %s failed: %r", self._ledger, failure, exc_info=failure)
+            log_failure(f"Writing to {self._ledger}", failure)
             failure = StoreError(f"Writing to {self._ledger} failed. See the server's log.")
-        elif failure is not None and getattr(self.complaint, "code", None) != failure.code:
+        elif failure is not None and getattr(self._complaint, "code", None) != failure.code:
             logger.warning("%s", failure)
-        self.complaint = failure
+        self._complaint, self._complained = failure, time.monotonic()
 
     def _write(self, posts: list[Post]) -> None:
         if posts and not posts[0].is_plain:

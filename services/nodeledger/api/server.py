@@ -20,7 +20,7 @@ from nodeledger.api.app import build_app, routed_as_sent
 from nodeledger.api.service import Service
 from nodeledger.api.tokens import tokens_path
 from nodeledger.backend import open_store
-from nodeledger.config import Place
+from nodeledger.config import Place, setting
 from nodeledger.errors import InputError
 from nodeledger.stores.base import Store
 from nodeledger.stores.folder import FolderStore
@@ -72,9 +72,14 @@ def serve(
     """Serve until SIGTERM, Ctrl-C or `stop`. `on_ready` gets the URL, and must not block."""
     path = None if listening.no_tokens else tokens_path(place, listening.tokens)
     gate = Gate(path, _host_names(listening))
+    if path and not gate.needs_tokens and setting("tokens", listening.tokens):
+        raise InputError(
+            f"There is no file of tokens {path}, so the server would be open. Mend the path, or "
+            "make it with `nodeledger token create NAME`."
+        )
     _check_tls(listening)
     with closing(_bind(listening, gate, path)) as listener, closing(_open(place)) as store:
-        store.names()
+        store.names()  # A store that cannot be reached ends the command, and not each request.
         service, url = Service(store, gate, place.ledger), _url(listening, listener)
         server = Server(service, _config(service, listening), lambda: on_ready(url))
         if stop is not None:
@@ -170,15 +175,20 @@ def _url(listening: Listening, listener: socket.socket) -> str:
 @contextmanager
 def _tuned() -> Iterator[None]:
     """Settings of the whole process, so only for a server that has the main thread."""
-    if threading.current_thread() is threading.main_thread():
-        # A commit gives up the interpreter at each call to SQLite, and would then wait 5 ms for a
-        # replay to hand it back.
-        sys.setswitchinterval(0.0005)
-        # Each watch is an open file.
-        with suppress(OSError, ValueError):
-            hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-            resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-        # Once it has drained, uvicorn raises the signal again. A clean end is status 0.
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: None)
-    yield
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    # A commit gives up the interpreter at each call to SQLite, and would then wait 5 ms for a
+    # replay to hand it back.
+    sys.setswitchinterval(0.0005)
+    # Each watch is an open file.
+    with suppress(OSError, ValueError):
+        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    # Once it has drained, uvicorn raises the signal again. A clean end is status 0.
+    before = {n: signal.signal(n, lambda *_: None) for n in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -23,7 +23,7 @@ from nodeledger.watch.watching import Watch, WatchRequest
 
 EVENT_STREAM = "text/event-stream"
 
-_LINES_AT_ONCE = 1024
+_CHUNK_BYTES = 512 * 1024
 
 
 class RecordRange(Struct, frozen=True, kw_only=True):
@@ -82,29 +82,41 @@ def records_handler(service: Service) -> HTTPRouteHandler:
         if (position := from_query(Wait, query).wait_for) is not None:
             await service.wait_for(books, wanted.ledger, position)
 
-        def start() -> tuple[str, Iterator[bytes], bytes]:
+        def start() -> tuple[str, bytes, Iterator[bytes]]:
             name, count = books.one(wanted.ledger, wanted.upto)
             lines = books.store.log(name).lines(wanted.after, count) if count else iter(())
-            lines = islice(lines, wanted.limit)
-            # Damage at the start is told in a status. A client that is cut off resumes to hear it.
-            return f"{name}:{count}", lines, _joined(lines, 1)
+            chunks = _chunks(islice(lines, wanted.limit))
+            return f"{name}:{count}", next(chunks), chunks
 
-        position, lines, first = await service.read(start)
+        position, first, rest = await service.read(start)
         headers = HEADERS | {POSITION_HEADER: position}
-        chunks = _chunks(service, first, lines)
-        return Stream(chunks, media_type=LINES, headers=headers, status_code=200)
+        body = _in_threads(service, first, rest)
+        return Stream(body, media_type=LINES, headers=headers, status_code=200)
 
     return records
 
 
-async def _chunks(service: Service, chunk: bytes, lines: Iterator[bytes]) -> AsyncIterator[bytes]:
+async def _in_threads(
+    service: Service, chunk: bytes, rest: Iterator[bytes]
+) -> AsyncIterator[bytes]:
     while chunk:
         yield chunk
-        chunk = await service.read(lambda: _joined(lines, _LINES_AT_ONCE))
+        chunk = await service.read(lambda: next(rest, b""))
 
 
-def _joined(lines: Iterator[bytes], count: int) -> bytes:
-    return b"".join(line + b"\n" for line in islice(lines, count))
+def _chunks(lines: Iterator[bytes]) -> Iterator[bytes]:
+    """Every line before any damage is sent, so a client that resumes is told of it in a status."""
+    chunk = bytearray()
+    try:
+        for line in lines:
+            chunk += line + b"\n"
+            if len(chunk) >= _CHUNK_BYTES:
+                yield bytes(chunk)
+                chunk.clear()
+    except StoreError:
+        yield from [bytes(chunk)] if chunk else []
+        raise
+    yield bytes(chunk)
 
 
 async def _query(service: Service, request: AnyRequest, known: Collection[str]) -> Query:

@@ -50,7 +50,8 @@ def command(
             _print(message, output)
             if position is None:
                 note(f"Watching from {position_text(message.position)}. Ctrl-C ends it.")
-                note_if_empty(message.position if after is None else {"": 1})
+            if isinstance(message, WatchList):
+                note_if_empty(message.position)
             position = message.position
     if position:
         note(f"To go on from here, add --after {position_text(position)}")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from litestar import Request, Response, get
 from litestar.exceptions import NotFoundException
 
-from nodeledger.questions.base import Question
+from nodeledger.api.reads import Read
 from nodeledger.web.frame import FrameQuestion
 from nodeledger.web.node import DetailQuestion, StoryQuestion
 from nodeledger.web.series import SeriesQuestion
@@ -80,15 +80,15 @@ async def static(request: Request[Any, Any, Any]) -> Response[bytes]:
 HANDLERS = [page, static]
 
 # These serve the page of the same release alone, and are no part of the offered API.
-READS: list[tuple[str, type[Question[Any]]]] = [
-    ("/v1/page/frame", FrameQuestion),
-    ("/v1/page/series", SeriesQuestion),
-    ("/v1/page/step", StepQuestion),
-    ("/v1/page/node", DetailQuestion),
-    ("/v1/page/story", StoryQuestion),
-    ("/v1/page/listing", ListingQuestion),
-    ("/v1/page/changes", ChangesQuestion),
-    ("/v1/page/usage", UsageSheetQuestion),
-    ("/v1/page/words", WordsQuestion),
-    ("/v1/page/instant", InstantQuestion),
+READS = [
+    Read("/v1/page/frame", FrameQuestion),
+    Read("/v1/page/series", SeriesQuestion, slow=True),
+    Read("/v1/page/step", StepQuestion),
+    Read("/v1/page/node", DetailQuestion),
+    Read("/v1/page/story", StoryQuestion, slow=True),
+    Read("/v1/page/listing", ListingQuestion),
+    Read("/v1/page/changes", ChangesQuestion, slow=True),
+    Read("/v1/page/usage", UsageSheetQuestion, slow=True),
+    Read("/v1/page/words", WordsQuestion),
+    Read("/v1/page/instant", InstantQuestion),
 ]

@@ -69,7 +69,7 @@ class Tally:
 
     def grain_from(self, second: float) -> int:
         """The least step at which sums from this time on are exact."""
-        return self.grain if second < self.fine_from + self.grain else 1
+        return self.grain if second < self.fine_from else 1
 
     def at(self, seconds: Iterable[int]) -> list[int]:
         if self._sums is None:

@@ -4,6 +4,14 @@ import { askForToken, authorization } from "./token.js";
 
 /** @typedef {Record<string, string | number | undefined>} Query */
 
+let inFlight = new AbortController();
+
+/** Gives up on every question in flight. On a dead line each would wait for many minutes. */
+export function abandon() {
+  inFlight.abort();
+  inFlight = new AbortController();
+}
+
 /** The server's refusal, in its own words. */
 export class Problem extends Error {
   /** @param {string} message @param {number} status 0 if nothing answered. */
@@ -28,7 +36,8 @@ export async function request(path, query, init = {}) {
   const search = new URLSearchParams(pairs.map(([name, value]) => [name, String(value)]));
   const sent = authorization();
   const headers = { ...init.headers, ...(sent && { authorization: sent }) };
-  const response = await fetch(`v1/${path}?${search}`, { ...init, headers }).catch(unreachable);
+  const options = { signal: inFlight.signal, ...init, headers };
+  const response = await fetch(`v1/${path}?${search}`, options).catch(unreachable);
   if (response.ok) return response;
   if (response.status === 401) {
     if (sent === authorization()) await askForToken(sent ? "That token is not valid." : "");

@@ -7,6 +7,7 @@ import { duration, secondsOf, time } from "./format.js";
 import { onPicture, picture } from "./frame.js";
 import { Loader } from "./loader.js";
 import { recordButton } from "./record.js";
+import { cursorSeconds } from "./series.js";
 import { badge } from "./states.js";
 import { recordsSection, storySection } from "./story.js";
 import { cursor, go, onView, view } from "./view.js";
@@ -55,7 +56,10 @@ const stories = new Loader(async () => {
 function draw() {
   const { detail, story, entries } = known;
   if (!detail) return;
-  const [{ report, cores }, now] = [detail, secondsOf(detail.instant)];
+  const [{ report, cores }, now] = [
+    detail,
+    view.upto && !view.at ? cursorSeconds() : secondsOf(detail.instant),
+  ];
   fill(part("drawer-title"), detail.node_id);
   fill(
     part("drawer-body"),

@@ -14,7 +14,8 @@ export class Picture {
     this.frame = frame;
     this.layout = layout;
     this.asked = asked;
-    this.seconds = secondsOf(frame.instant);
+    // A picture of the first so many records stands at the last of them.
+    this.seconds = secondsOf((asked.upto && !asked.at && frame.latest) || frame.instant);
     this.ledgers = Object.keys(frame.position).sort();
     this.count = layout.ids.length;
   }

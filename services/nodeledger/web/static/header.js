@@ -22,8 +22,10 @@ function mode() {
 function showMode() {
   document.body.dataset.mode = mode();
   fill(part("mode"), { live: "Live", past: "Past", stale: "Stale" }[mode()]);
-  if (isPast()) showTime(time(view.at || cursorSeconds()));
+  if (isPast()) showTime(picture ? time(cursorSeconds()) : view.at);
   else showTime(picture ? time(mode() === "live" ? Date.now() / 1000 : contact.last) : "");
+  const title = [view.node, isPast() && time(cursorSeconds()), mode() === "stale" && "Stale"];
+  document.title = [...title, "nodeledger"].filter(Boolean).join(" · ");
   fill(part("notices"), ...notices().map((notice) => el("p", {}, ...notice)));
 }
 
@@ -85,7 +87,7 @@ onPicture([], ({ frame }) => {
 });
 onFailure(showMode);
 onContact(showMode);
-onView(["at", "upto", "tz"], showMode);
+onView(["at", "upto", "tz", "node"], showMode);
 onView(["tz"], showZone);
 onView(["theme"], showTheme);
 dark.addEventListener("change", themeChanged);

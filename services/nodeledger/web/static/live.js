@@ -1,10 +1,12 @@
 // Following /v1/watch. It says when the ledger has moved, and its silence that the server is gone.
 
-import { asProblem, request, sleep } from "./api.js";
+import { abandon, asProblem, request, sleep } from "./api.js";
 import { frames, onPicture, picture } from "./frame.js";
 
 // The server writes at least every 10 seconds.
 const SILENCE_MS = 25_000;
+// A line that starts with a colon only keeps the stream alive.
+const EVENT_LINE = /^[^:\n]/m;
 const [FIRST_RETRY_MS, LAST_RETRY_MS] = [500, 5000];
 
 /** `last` is when the server was last heard, in seconds from 1970. */
@@ -32,37 +34,40 @@ export async function follow(moved) {
   for (let wait = FIRST_RETRY_MS; ; wait = Math.min(LAST_RETRY_MS, 2 * wait)) {
     await visible();
     watching = new AbortController();
-    if (await watch(moved)) wait = FIRST_RETRY_MS;
+    const heard = await watch(moved);
     if (watching.signal.reason === "moved") continue;
-    setContact(true);
-    await sleep(wait);
+    if (heard) wait = FIRST_RETRY_MS;
+    else setContact(true);
     // The server may be back with another history, so the watch starts from a new frame.
-    await frames.now();
+    await Promise.race([frames.now(), sleep(LAST_RETRY_MS)]);
+    await sleep(wait);
   }
+}
+
+function giveUp() {
+  watching.abort();
+  abandon();
+  setContact(true);
 }
 
 /** Reads one stream to its end, and says whether it got anything.
  * EventSource will not do: it sends no token, and gives up at the first error.
  * @param {() => void} moved */
 async function watch(moved) {
-  const [stop, decoder] = [watching, new TextDecoder()];
   const places = Object.entries(picture?.frame.heads ?? {});
   const after = places.map(([name, count]) => `${name}:${count}`).join();
-  let [heard, silence] = [false, setTimeout(() => stop.abort(), SILENCE_MS)];
+  // A frame has all that the page shows, so it watches no node and is told only of the position.
+  const query = { ledger: picture?.asked.ledger, after, where: "false" };
+  let [heard, silence] = [false, setTimeout(giveUp, SILENCE_MS)];
   try {
-    const response = await request(
-      "watch",
-      { ledger: picture?.asked.ledger, after },
-      { signal: stop.signal },
-    );
+    const response = await request("watch", query, { signal: watching.signal });
     const reader = /** @type {ReadableStream<Uint8Array>} */ (response.body).getReader();
     const next = () => reader.read().catch(() => ({ value: undefined }));
     for (let chunk = await next(); chunk.value; chunk = await next()) {
       clearTimeout(silence);
-      [heard, silence] = [true, setTimeout(() => stop.abort(), SILENCE_MS)];
+      [heard, silence] = [true, setTimeout(giveUp, SILENCE_MS)];
       setContact(false);
-      // The frame has the totals too, so an event need only say that there is a new one.
-      if (/^[^:\n]/m.test(decoder.decode(chunk.value))) moved();
+      if (EVENT_LINE.test(new TextDecoder().decode(chunk.value))) moved();
     }
   } catch (error) {
     asProblem(error);

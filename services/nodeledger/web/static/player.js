@@ -23,13 +23,15 @@ export function pause() {
 export function togglePlay() {
   if (playing || !series) return pause();
   if (!view.at) go({ at: instantOf(Math.ceil(windowOf(series)[0])) });
-  let [seconds, last] = [cursorSeconds(), performance.now()];
+  let [seconds, last, at] = [cursorSeconds(), performance.now(), view.at];
   playing = setInterval(() => {
+    if (view.at !== at) return pause();
     if (!series || frames.busy) return;
     const [start, end] = windowOf(series);
     seconds += ((end - start) * Math.min(2000, performance.now() - last)) / CROSSING_MS;
     last = performance.now();
-    slide({ at: seconds < series.horizon ? instantOf(Math.round(seconds)) : "" });
+    at = seconds < series.horizon ? instantOf(Math.round(seconds)) : "";
+    slide({ at });
   }, BEAT_MS);
   showButtons();
 }
@@ -39,8 +41,8 @@ export function step(direction) {
   pause();
   stepping = stepping.then(async () => {
     try {
-      const { entry } = await ask("page/step", { ...cursor(), direction });
-      if (entry) go({ at: entry.time });
+      const next = view.upto && !view.at ? bySequence(direction) : await byTime(direction);
+      if (next) go(next);
       else toast(`There is no ${direction === "back" ? "earlier" : "later"} record.`);
     } catch (error) {
       toast(asProblem(error).message);
@@ -48,11 +50,25 @@ export function step(direction) {
   });
 }
 
+/** @param {"back" | "forward"} direction */
+async function byTime(direction) {
+  const { entry } = await ask("page/step", { ...cursor(), direction });
+  return entry && { at: entry.time };
+}
+
+/** A cursor that is a record's number moves by one, even among records of the same instant.
+ * @param {"back" | "forward"} direction */
+function bySequence(direction) {
+  const [, name, count] = /^(?:(.*):)?(\d+)$/.exec(view.upto) ?? [];
+  const ledger = name ?? picture?.ledgers[0];
+  const next = Number(count) + (direction === "back" ? -1 : 1);
+  return next > 0 && next <= (picture?.frame.heads[ledger] ?? 0) && { upto: `${ledger}:${next}` };
+}
+
 function showButtons() {
   part("play").ariaLabel = part("play").title = playing ? "Pause" : "Play";
   part("play").classList.toggle("playing", Boolean(playing));
-  find("forward", HTMLButtonElement).disabled = !view.at;
-  find("go-live", HTMLButtonElement).disabled = !isPast();
+  for (const id of ["forward", "go-live"]) find(id, HTMLButtonElement).disabled = !isPast();
 }
 
 /** @param {string} instant */

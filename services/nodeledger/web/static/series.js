@@ -6,7 +6,7 @@ import { frames, picture } from "./frame.js";
 import { Loader } from "./loader.js";
 import { isPast, onView, view } from "./view.js";
 
-const [MIN_SPAN, POINTS] = [30, 900];
+const [MIN_SPAN, MAX_POINTS] = [30, 2000];
 
 /** @type {Series | null} */
 export let series = null;
@@ -18,7 +18,8 @@ export const seriesLoader = new Loader(async () => {
   if (frames.busy && series && series.progress < 1) return seriesLoader.soon(100);
   const span = Number(view.span) > 0 ? Math.round(Number(view.span)) : "";
   const to = secondsOf(view.to) ? view.to : "";
-  series = await ask("page/series", { ledger: view.ledger, span, to, points: POINTS });
+  const points = Math.max(100, Math.min(MAX_POINTS, Math.round(0.8 * innerWidth)));
+  series = await ask("page/series", { ledger: view.ledger, span, to, points });
   for (const listen of listeners) listen();
   if (series.progress < 1) seriesLoader.now();
 });
@@ -34,10 +35,10 @@ export function windowOf(known) {
   return [Number(view.span) > 0 ? end - Number(view.span) : known.origin, end];
 }
 
-/** Where the cursor is in time. */
+/** Where the cursor is in time. The server's reading counts, since a link may say "08:00". */
 export function cursorSeconds() {
-  const latest = view.upto && picture?.frame.latest;
-  return secondsOf(view.at || latest || "") || picture?.seconds || Date.now() / 1000;
+  const moving = view.at && view.at !== picture?.asked.at && secondsOf(view.at);
+  return moving || picture?.seconds || Date.now() / 1000;
 }
 
 /** The view of a window that is kept inside the ledger's time. One that ends with it follows it.

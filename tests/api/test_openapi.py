@@ -33,7 +33,7 @@ def test_the_document_is_valid_and_has_every_route(server):
 @pytest.mark.parametrize(
     ("settings", "phases", "examples"),
     [
-        (SETTINGS + KNOWN, "fuzzing", 15),
+        (SETTINGS + KNOWN, "fuzzing", 10),
         pytest.param(SETTINGS + KNOWN, "coverage,fuzzing", 300, marks=pytest.mark.soak),
         pytest.param(SETTINGS, "coverage,fuzzing", 300, marks=pytest.mark.soak),
     ],

@@ -80,6 +80,7 @@ def test_a_real_resource_manager_gives_the_same_keys_types_and_figures(server, c
         yarn.drain("done:8041"), server.post(event("node.drain_ordered", "done"))
         settle(real, server)
         compare("/metrics", "/nodes/sick:8041")
+        assert real.get(f"{ROOT}/scheduler").is_server_error and server.get(f"{ROOT}/scheduler")
         theirs, ours = (
             h.get(f"{ROOT}/nodes/done:8041").json()["node"] for h in (real, server.http)
         )

@@ -17,6 +17,7 @@ import uvicorn
 
 from nodeledger.api.access import Gate
 from nodeledger.api.app import build_app, routed_as_sent
+from nodeledger.api.heads import LimitedHeads
 from nodeledger.api.service import Service
 from nodeledger.api.tokens import tokens_path
 from nodeledger.backend import open_store
@@ -107,6 +108,7 @@ def _config(service: Service, listening: Listening) -> uvicorn.Config:
     return uvicorn.Config(
         routed_as_sent(build_app(service)),
         interface="asgi3",
+        http=LimitedHeads,
         lifespan="on",
         ws="none",
         log_config=None,

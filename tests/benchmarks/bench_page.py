@@ -32,7 +32,7 @@ _STOPWATCH = """
         if (target !== document.body || oldValue !== "true" || target.ariaBusy === "true") return;
         const start = window.asked;
         requestAnimationFrame(() => setTimeout(() => shown.push(performance.now() - start)));
-    }).observe(document, { subtree: true, attributeFilter: ["aria-busy"], attributeOldValue: true });
+    }).observe(document, {subtree: true, attributeFilter: ["aria-busy"], attributeOldValue: true});
 """
 _NEXT_PICTURE = """async () => {
     while (!shown.length) await new Promise((wake) => setTimeout(wake, 20));

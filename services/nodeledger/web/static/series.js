@@ -6,7 +6,7 @@ import { frames, picture } from "./frame.js";
 import { Loader } from "./loader.js";
 import { isPast, onView, view } from "./view.js";
 
-const [MIN_SPAN, MAX_POINTS] = [30, 2000];
+const [MIN_SPAN, MIN_POINTS, MAX_POINTS] = [30, 500, 2000];
 
 /** @type {Series | null} */
 export let series = null;
@@ -18,7 +18,7 @@ export const seriesLoader = new Loader(async () => {
   if (frames.busy && series && series.progress < 1) return seriesLoader.soon(100);
   const span = Number(view.span) > 0 ? Math.round(Number(view.span)) : "";
   const to = secondsOf(view.to) ? view.to : "";
-  const points = Math.max(100, Math.min(MAX_POINTS, Math.round(0.8 * innerWidth)));
+  const points = Math.max(MIN_POINTS, Math.min(MAX_POINTS, Math.round(0.8 * innerWidth)));
   series = await ask("page/series", { ledger: view.ledger, span, to, points });
   for (const listen of listeners) listen();
   if (series.progress < 1) seriesLoader.now();

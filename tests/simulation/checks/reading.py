@@ -1,0 +1,141 @@
+"""The promises about reading: each answer is the naive model's, at the position that it states."""
+
+import json
+import random
+from contextlib import closing
+from datetime import datetime
+
+from nodeledger.audit.verify import check_file
+from nodeledger.ledger import chain
+from nodeledger.ledger.log import Log
+from nodeledger.ledger.replay import replay
+from nodeledger.lifecycle.evolve import evolve
+from nodeledger.lifecycle.state import State
+from nodeledger.projections.capacity import queue_capacity
+from nodeledger.projections.picture import Picture
+from nodeledger.projections.reports import node_report
+from tests.simulation.broker import LEDGER
+from tests.simulation.history import as_json, require, require_equal, state_digest
+from tests.simulation.model import capacity_in, facts_in, nodes_in, numbers
+from tests.simulation.workload import SILENT
+
+
+def live_is_replay_is_snapshot_and_tail(history):
+    """The state in each process's memory, and what each replica gives at random cuts."""
+    state, records = State(), [chain.decoder.decode(line) for line in history.lines]
+    digests = [state_digest(state)]
+    for record in records:
+        evolve(state, record)
+        digests.append(state_digest(state))
+    for name, position, digest in history.states:
+        require([digest] == digests[position : position + 1], f"{name} differs at {position}")
+    rng = random.Random(len(records))
+    for path in history.replicas:
+        with closing(Log(path)) as log:
+            held = list(log.lines())
+            require(held == history.lines[: len(held)], f"{path} holds other records")
+            for upto in (rng.randint(0, len(held)), len(held)):
+                require(state_digest(replay(log, upto)) == digests[upto], f"{path} at {upto}")
+            if held:
+                _check_instant(log, records[: len(held)], rng.choice(records).time)
+    for path in rng.sample(history.replicas, 1):
+        require_equal(check_file(path, None, {}).findings, [], f"What `verify` finds in {path}")
+
+
+def _check_instant(log, records, at):
+    state = State()
+    for record in records:
+        if record.time <= at:
+            evolve(state, record)
+    require(replay(log, len(records), at) == state, f"{log.path} differs at {at}")
+
+
+def capacity_adds_up(history):
+    """And no core has two owners. It is recounted after every record."""
+    picture = Picture(LEDGER, State(), 0)
+    for line, moment in zip(history.lines, history.moments[1:], strict=True):
+        picture.advance([record := chain.decoder.decode(line)])
+        place, key = f"after record {picture.position}", (record.subject or "").lower()
+        require_equal(picture.state.nodes.keys(), moment.nodes.keys(), f"The nodes {place}")
+        if node := picture.state.nodes.get(key):
+            report = as_json(node_report(picture, node))
+            require_equal(facts_in(report), moment.nodes[key], f"{key} {place}")
+        for name in moment.queues if record.data.changes else ():
+            found = capacity_in(as_json(queue_capacity([picture], name)))
+            require_equal(found, moment.capacity(name), f"The queue {name} {place}")
+
+
+def reads_state_their_position(history):
+    for _, upto, answer in history.reads:
+        moment, place = history.moment(answer["position"]), f"at {answer['position']}"
+        require(upto in (None, answer["position"][LEDGER]), f"Asked up to {upto}, and {place}")
+        if "nodes" in answer:
+            require_equal(nodes_in(answer["nodes"]), moment.nodes, f"The nodes {place}")
+        else:
+            found = {queue["queue_name"]: capacity_in(queue) for queue in answer["queues"]}
+            require_equal(found, _capacities(moment), f"The queues {place}")
+
+
+def reads_see_acknowledged_writes(history):
+    for floor, upto, answer in history.reads:
+        is_fresh = upto is not None or answer["position"][LEDGER] >= floor
+        require(is_fresh, f"Record {floor} was acknowledged before a read at {answer['position']}")
+
+
+def published_values_state_their_position(history):
+    """And no topic ever goes back to an older one."""
+    for kind, (read, expected) in _PUBLISHED.items():
+        latest = 0
+        for message in history.topics[kind]:
+            if message.value is None:
+                continue
+            value, key = json.loads(message.value), message.key.decode().lower()
+            position = value["position"]
+            require(position[LEDGER] >= latest, f"{kind} went back from {latest} to {position}")
+            wanted, latest = expected(history.moment(position)).get(key), position[LEDGER]
+            require_equal(read(value), wanted, f"{key} in {kind} at {position}")
+
+
+def _capacities(moment):
+    return {name: moment.capacity(name) for name in moment.queues}
+
+
+def _members(moment):
+    views = {view: moment.select(view=view) for view in moment.views}
+    return {f"{view}/{key}": cores for view in views for key, cores in views[view].items()}
+
+
+# For each topic: what a value says, and what all its values should say at some moment.
+_PUBLISHED = {
+    "nodes": (facts_in, lambda moment: moment.nodes),
+    "queues": (capacity_in, _capacities),
+    "views": (lambda member: numbers(member["matching_cores"]), _members),
+}
+
+
+def every_view_catches_up(history):
+    require(not history.waiting, f"{history.waiting} events were never answered")
+    head = len(history.lines)
+    require_equal(history.positions, dict.fromkeys(history.positions, head), "The positions")
+    for kind, (read, expected) in _PUBLISHED.items():
+        newest = {message.key.decode().lower(): message.value for message in history.topics[kind]}
+        found = {key: read(json.loads(value)) for key, value in newest.items() if value}
+        require_equal(found, expected(history.moments[-1]), f"The topic of {kind} at the end")
+
+
+def timers_fire_in_the_end(history):
+    """A silent node is lost and no deadline is left standing, but none fires before its time."""
+    picture = Picture(LEDGER, State(), 0, datetime.fromisoformat("3000-01-01T00:00:00Z"))
+    for line, record in zip(history.lines, history.records, strict=True):
+        if record["via"] == "timer" and record["subject"] != SILENT:
+            now = Picture(LEDGER, picture.state, 0, datetime.fromisoformat(record["recordedtime"]))
+            require(_is_overdue(now, record["subject"].lower()), "Nothing was due", record)
+        picture.advance([chain.decoder.decode(line)])
+    require_equal(history.moments[-1].nodes[SILENT].state, "LOST", f"{SILENT} at the end")
+    for key in picture.state.nodes:
+        require(not _is_overdue(picture, key), f"A deadline of {key} never fired")
+
+
+def _is_overdue(picture, key):
+    report = node_report(picture, picture.state.nodes[key])
+    return any(timer.overdue for timer in (*report.drain_orders, *report.reservations))

@@ -18,18 +18,27 @@ _CHUNK_BYTES = 256 * 1024
 _SPACE = re.compile(r"[ \t\r\n]*")
 # An array, or an object that is printed over several lines, as jq does.
 _DOCUMENT = re.compile(rb"\s*(\[\s*[{\]]|\{[ \t]*[\r\n])")
+_UNDECIDED = re.compile(rb"(\xef\xbb?\xbf?)?\s{0,32768}(\[\s{0,32768}|\{[ \t]{0,32768})?")
 
 
 def read_batches(stream: BufferedReader, name: str) -> Iterator[Iterable[Entry]]:
     """The events, in batches. A batch of lines ends where a pipe has no more to give yet."""
     chunks = read_chunks(stream, name)
-    first = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
+    first = _opening(chunks)
     if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise InputError(f"{name} is in UTF-16. Save it as UTF-8.")
     if _DOCUMENT.match(first):
         yield _Document(chain([first], chunks), name).entries()
     else:
         yield from split_lines(chain([first], chunks), MAX_EVENT_BYTES)
+
+
+def _opening(chunks: Iterator[bytes]) -> bytes:
+    """Enough of the start to tell lines from a document. A pipe may give an array's `[` alone."""
+    first = b""
+    while _UNDECIDED.fullmatch(first) and (more := next(chunks, b"")):
+        first += more
+    return first.removeprefix(codecs.BOM_UTF8)
 
 
 def read_chunks(stream: BufferedReader, name: str) -> Iterator[bytes]:

@@ -1,0 +1,123 @@
+"""Schedulers' output and sheets, from their bytes into a ledger."""
+
+import json
+from functools import partial
+from unittest.mock import patch
+from zoneinfo import ZoneInfo
+
+import dateparser
+
+from nodeledger.connectors import formats
+from nodeledger.connectors.importer import Settings, take_in
+from nodeledger.connectors.listing import Context, Document
+from tests.fuzz.harness import Target, encoded
+from tests.fuzz.targets.ledgers import check_ledger, new_ledger
+from tests.support.events import minute
+from tests.support.listings import slurm_job, slurm_node, yarn_node
+from tests.support.needs import SAMPLES
+
+CONTEXT = Context(ZoneInfo("Europe/Paris"), minute(60))
+# A range of hosts may rightly take long to record, and would teach nothing more.
+_MAX_RECORDED = 30
+# Trying every language takes seconds, all of them dateparser's own.
+_IN_ENGLISH = partial(dateparser.parse, languages=["en"])
+
+
+def check(data):
+    """A form feed parts the files of one import."""
+    documents = [Document(f"file-{n}", part) for n, part in enumerate(data.split(b"\f")[:3])]
+    with patch.object(dateparser, "parse", _IN_ENGLISH):
+        listings = formats.parse(documents, CONTEXT)
+    parts = (part for _, one in listings for part in (one.nodes, one.inventory, one.outages))
+    if 0 < sum(map(len, parts)) <= _MAX_RECORDED:
+        with new_ledger() as backend:
+            take_in(backend, listings, Settings(time=CONTEXT.now, keep_going=True))
+            check_ledger(backend, data)
+
+
+def _real(*patterns):
+    """Samples of real output, where they are at hand."""
+    return [path.read_bytes() for pattern in patterns for path in sorted(SAMPLES.glob(pattern))]
+
+
+_REASON = "Reason=bad disk [root@2026-02-28T09:00:00]"
+_SLURM_JSON = {
+    "name": "n1",
+    "state": ["MIXED", "DRAIN"],
+    "cpus": 8,
+    "alloc_cpus": 2,
+    "real_memory": 16000,
+    "alloc_memory": 500,
+    "partitions": ["batch"],
+    "reason": "bad disk",
+    "reason_changed_at": {"set": True, "infinite": False, "number": 1772269200},
+}
+_EVENTS = """\
+Cluster|NodeName|TimeStart|TimeEnd|State|Reason|User
+lab|n1|2026-02-01T08:00:00|2026-02-02T08:00:00|DOWN*|Not responding|slurm(64030)
+lab|n1|2026-02-20T08:00:00|Unknown|DRAIN|bad disk|root(0)
+"""
+
+
+def _slurm():
+    return encoded(
+        slurm_node("n1", "MIXED+DRAIN", busy=2, tail=_REASON, gres="gpu:a100:2(S:0-1)"),
+        slurm_node("n1", "DOWN+NOT_RESPONDING", special="CoreSpecCount=1 CPUSpecList=7"),
+        slurm_node("n1", "MIXED", busy=2) + "\f" + slurm_job(7, "n[1-2]", "0-1"),
+        " ".join(slurm_node("n1", "IDLE+RESERVED").split()),
+        json.dumps({"nodes": [_SLURM_JSON]}),
+        slurm_node("n1") + "\f" + _EVENTS,
+    ) + _real("slurm/slurm-web/25.11*node-draining.json")
+
+
+_RESOURCE = {"network_address": "n1.site", "state": "Alive", "type": "default", "memnode": 8192}
+_RESOURCES = {
+    "1": _RESOURCE | {"resource_id": 1, "cpuset": "0", "cpu": 1, "drain": "YES", "jobs": "7"},
+    "2": _RESOURCE | {"resource_id": 2, "cpuset": 2, "state": "Absent", "available_upto": 2**31},
+}
+_YAML = """\
+---
+1: &first
+  network_address: n1
+  resource_id: 1
+  cpuset: 0
+  state: Suspected
+  comment: ~
+  cpufreq: '2.95'
+  last_job_date: 1772269200
+"""
+_XML = """\
+<?xml version="1.0"?><nodes><node><rack>/a</rack><state>UNHEALTHY</state><id>n1:8041</id>
+<nodeHostName>n1</nodeHostName><lastHealthUpdate>1772269200000</lastHealthUpdate>
+<numContainers>1</numContainers><usedMemoryMB>1024</usedMemoryMB><availMemoryMB>0</availMemoryMB>
+<nodeLabels>gpu</nodeLabels></node></nodes>
+"""
+_HPC_PACK = {"Name": "N1", "State": "Draining", "Health": "Error", "Cores": 4, "Groups": ["a"]}
+
+
+def _schedulers():
+    yarn = {"nodes": {"node": [yarn_node("n1:8041", usedMemoryMB=1024), yarn_node("n1:1", "LOST")]}}
+    pages = {"items": list(_RESOURCES.values()), "total": 2, "offset": 0}
+    written = encoded(_YAML, _XML, *map(json.dumps, (_RESOURCES, pages, yarn, [_HPC_PACK])))
+    return written + _real(
+        "hpcpack/*.json", "yarn/*/nodes-one.json", "oar/refapi/estats-1.json", "oar/refapi/*/gdx*"
+    )
+
+
+_INVENTORY = "host,cores,memory,rack,gpu_model,cpufreq\nn[1-2],18,96 GB,A1,,2.2\n"
+
+
+def _sheets():
+    return encoded(
+        _INVENTORY,
+        'Our nodes\n\nName;CPUs;RAM (GB);Notes\n;;GB;\nn1;8;1.024,5;"a;\nb"\nTotal;8;;\n',
+        "| node | cores | memory_mb | exotic |\n|---|---|---|---|\n| n1 | 4 | 1,024 | YES |\n",
+        _INVENTORY + "\fnode,start,end,reason,state\nn1,2026-02-03 09:00,,PSU,maintenance\n",
+        _INVENTORY + "\fhost\tfrom\tto\treason\nn[1-2]\t14/02/2026 8:00 PM\t46070.5\tBIOS\n",
+        _INVENTORY + "\fnode,start,end,reason\nn2,1 Feb 2026 08:00,1772269200,fan\n",
+    )
+
+
+SLURM = Target(check, _slurm)
+SCHEDULERS = Target(check, _schedulers)
+SHEETS = Target(check, _sheets)

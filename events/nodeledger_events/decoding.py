@@ -43,10 +43,24 @@ def _convert(fields: dict[str, Any]) -> Event:
     if fields.get("data", ...) is None:
         del fields["data"]
     try:
-        event: Event = msgspec.convert(fields, Event)
+        event: Event = msgspec.convert(_with_whole_numbers(fields), Event)
     except msgspec.ValidationError as error:
         raise InvalidEventError(_explain(str(error), fields)) from None
     return event
+
+
+def _with_whole_numbers(value: object, levels: int = 4) -> object:
+    """To JSON Schema 8.0 is an integer, and data frames write one so. To msgspec it is none."""
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if isinstance(value, list) and levels:
+        return [_with_whole_numbers(item, levels - 1) for item in value]
+    if isinstance(value, dict) and levels:
+        return {
+            name: item if name.endswith("properties") else _with_whole_numbers(item, levels - 1)
+            for name, item in value.items()
+        }
+    return value
 
 
 def _decode_object(raw: bytes) -> dict[str, Any]:

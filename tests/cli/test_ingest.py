@@ -61,6 +61,7 @@ SPELLINGS = {
     "CR": CLEAN.replace(b"\n", b"\r"),
     "blank lines": b"\n \n" + CLEAN.replace(b"\n", b"\n\n"),
     "no last newline": CLEAN.rstrip(),
+    "8.0 for 8": CLEAN.replace(b'"cores": 8,', b'"cores": 8.0,'),
     "gzip": gzip.compress(CLEAN),
     "array": json.dumps(GOOD).encode(),
     "printed array": codecs.BOM_UTF8 + json.dumps(GOOD, indent=8, ensure_ascii=False).encode(),

@@ -11,8 +11,9 @@ from cyclopts import Parameter
 from nodeledger.backend import Backend
 from nodeledger.cli.options import STORE, Output, StoreOptions
 from nodeledger.cli.outcomes import Tally
-from nodeledger.cli.output import progress
+from nodeledger.cli.output import note, progress
 from nodeledger.eventfile import Entry, read_batches
+from nodeledger_events import Counts
 
 
 def command(
@@ -48,6 +49,8 @@ def command(
             # A stream is committed as it comes, and holds no lock while it waits for more.
             for batch in [chain.from_iterable(batches)] if dry_run else batches:
                 submit(batch)
+    if tally.counts == Counts():
+        note("There were no events to read.")
     return tally.finish(output, dry_run)
 
 

@@ -35,7 +35,8 @@ def expand(text: str) -> list[str]:
 def _expand_item(item: str, room: int) -> list[str]:
     parts = re.split(r"\[(.*?)\]", item, flags=re.DOTALL)
     axes = [_ranges(inside, item) for inside in parts[1::2]]
-    if sum(map(len, parts[::2])) + len(axes) > MAX_NAME_LENGTH:
+    digits = sum(max(len(f"{span[-1]:0{width}}") for span, width in axis) for axis in axes)
+    if sum(map(len, parts[::2])) + digits > MAX_NAME_LENGTH:
         raise InputError(f"{item[:80]!r} is past the limit of {MAX_NAME_LENGTH} letters a name.")
     if prod(sum(len(span) for span, _ in axis) for axis in axes) > room:
         raise InputError(

@@ -2,6 +2,8 @@
 
 import pytest
 
+from nodeledger import hostlist
+from nodeledger.errors import InputError
 from tests.fuzz.targets.events import split
 
 
@@ -9,3 +11,10 @@ from tests.fuzz.targets.events import split
 def test_an_array_whose_bracket_comes_down_a_pipe_alone_is_still_an_array(start):
     entries = split(start + b'{"id":"1"},\n{"id":"2"}\n]', size=2)
     assert [raw for _, raw in entries] == [b'{"id":"1"}', b'{"id":"2"}']
+
+
+def test_padded_numbers_count_in_the_length_of_a_name():
+    """Or 10 KB of ranges would become nearly a gigabyte of names."""
+    with pytest.raises(InputError, match="512 letters a name"):
+        hostlist.expand("[000000000000000001]" * 480 + "[1-2]")
+    assert len(hostlist.expand("x" * 509 + "[7,1-100]")[-1]) == 512

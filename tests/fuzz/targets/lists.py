@@ -27,6 +27,7 @@ def _parts(text):
 def check_host_range(data):
     names = hostlist.expand(as_argument(data))
     assert len(set(names)) == len(names) <= hostlist.MAX_NAMES
+    assert all(len(name) <= hostlist.MAX_NAME_LENGTH for name in names)
     some = names[:150] + names[150:][-50:]
     with no_refusal():
         assert sorted(hostlist.expand(hostlist.fold(some))) == sorted(some)

@@ -20,7 +20,7 @@ import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 from nodeledger.api.access import Gate
-from nodeledger.api.app import build_app
+from nodeledger.api.app import litestar_app
 from nodeledger.api.server import Listening, serve
 from nodeledger.api.service import Service
 from nodeledger.config import Place
@@ -128,10 +128,11 @@ class ServerProcess(Server):
 
 def routes():
     """Each method and path that a server has, and whether it is for the page's files."""
-    for route in build_app(Service(FolderStore(Path()), Gate(None, []))).routes:
-        for handler in getattr(route, "route_handlers", None) or [route.route_handler]:
+    yield "POST", "/v1/events", False
+    for route in litestar_app(Service(FolderStore(Path()), Gate(None, []))).routes:
+        for handler in route.route_handlers:
             is_file = handler.fn.__module__.startswith("nodeledger.web")
-            for method in getattr(handler, "http_methods", {"POST"}) - {"OPTIONS"}:
+            for method in handler.http_methods - {"OPTIONS"}:
                 yield method, re.sub(r":\w+\}", "}", route.path), is_file
 
 

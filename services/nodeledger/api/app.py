@@ -9,17 +9,32 @@ from nodeledger.api import answering, monitoring, openapi, posting, streaming
 from nodeledger.api.access import Gate
 from nodeledger.api.exchange import error_response, headers_of
 from nodeledger.api.paging import Pages
-from nodeledger.api.reads import READS, Read
+from nodeledger.api.reads import EVENTS, READS, Read
 from nodeledger.api.service import Service
 from nodeledger.api.yarn import routes as yarn
 from nodeledger.web import routes as page
 
 
-def build_app(service: Service) -> Litestar:
+def build_app(service: Service) -> ASGIApp:
+    others: ASGIApp = litestar_app(service)
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        # Routes see the path still percent-encoded, so that a name may hold a slash.
+        if raw := scope.get("raw_path"):
+            scope["path"] = raw.decode("latin-1")
+        if raw and scope["path"].rstrip("/") == EVENTS:
+            await posting.take_post(service, scope, receive, send)
+        else:
+            await others(scope, receive, send)
+
+    return app
+
+
+def litestar_app(service: Service) -> Litestar:
+    """Every route but that of posts."""
     reads, pages = [*READS, *(Read(*pair) for pair in page.READS)], Pages()
     return Litestar(
         [
-            posting.handler(service),
             *(answering.handler(service, read, pages) for read in reads),
             streaming.watch_handler(service),
             streaming.records_handler(service),
@@ -43,17 +58,6 @@ def _gated(gate: Gate, app: ASGIApp) -> ASGIApp:
     async def call(scope: Scope, receive: Receive, send: Send) -> None:
         if right := scope["route_handler"].opt.get("right", "read"):
             scope["state"]["grant"] = gate.admit(headers_of(scope), right)
-        await app(scope, receive, send)
-
-    return call
-
-
-def routed_as_sent(app: ASGIApp) -> ASGIApp:
-    """Routes see the path still percent-encoded, so that a name may hold a slash."""
-
-    async def call(scope: Scope, receive: Receive, send: Send) -> None:
-        if raw := scope.get("raw_path"):
-            scope["path"] = raw.decode("latin-1")
         await app(scope, receive, send)
 
     return call

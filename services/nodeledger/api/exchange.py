@@ -68,20 +68,22 @@ async def send_json(send: Send, content: bytes, status: int) -> None:
     """The answer to a post, which no cache keeps and no page can load."""
     media_type = b"application/json" if status < 400 else problems.MEDIA_TYPE.encode()
     headers = [(b"content-type", media_type), (b"content-length", b"%d" % len(content))]
+    if more := {"allow": "POST"} if status == 405 else _HEADERS_OF_STATUS.get(status):
+        headers += [(name.encode(), value.encode()) for name, value in more.items()]
     await send({"type": "http.response.start", "status": status, "headers": headers})
     await send({"type": "http.response.body", "body": content, "more_body": False})
 
 
 def error_response(request: AnyRequest, error: Exception) -> Response[bytes]:
-    told = _problem(request, error)
+    told = problem_for(request.scope, error)
     headers = error.headers if isinstance(error, HTTPException) else None
     return json_response(msgspec.json.encode(told), told.status, headers)
 
 
-def _problem(request: AnyRequest, error: Exception) -> Problem:
+def problem_for(scope: Scope, error: Exception) -> Problem:
     if isinstance(error, NodeledgerError):
         return problem_of(error)
-    asked = f"{request.scope.get('method')} {request.scope['path'][:200]}"
+    asked = f"{scope.get('method')} {scope['path'][:200]}"
     if isinstance(error, HTTPException) and error.status_code in (404, 405):
         detail = f"There is no route {asked}. /openapi.json lists them."
         return problem(error.status_code, "unknown_route", detail)

@@ -3,17 +3,14 @@
 import asyncio
 
 import msgspec
-from litestar import asgi
 from litestar.exceptions import MethodNotAllowedException
-from litestar.handlers import ASGIRouteHandler
 from litestar.types import Receive, Scope, Send
 from msgspec import Struct, structs
 
 from nodeledger.api.bodies import events_in
-from nodeledger.api.exchange import grant_of, headers_of, read_body, send_json
+from nodeledger.api.exchange import headers_of, problem_for, read_body, send_json
 from nodeledger.api.parameters import from_query, parameters_of, parse_query, refuse_unknown
 from nodeledger.api.problems import problem
-from nodeledger.api.reads import EVENTS
 from nodeledger.api.recording import Post, is_pending
 from nodeledger.api.service import Service
 from nodeledger.errors import StoreError
@@ -36,22 +33,24 @@ class PostOptions(Struct, frozen=True, kw_only=True):
 _PLAIN = PostOptions()
 
 
-def handler(service: Service) -> ASGIRouteHandler:
-    # Plain ASGI, since Litestar's request and response cost more than recording the event does.
-    @asgi(EVENTS, opt={"right": "write"}, copy_scope=False)
-    async def post_events(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("method") != "POST":
-            raise MethodNotAllowedException(headers={"allow": "POST"})
-        await send_json(send, *await _answer(service, scope, receive))
-
-    return post_events
+async def take_post(service: Service, scope: Scope, receive: Receive, send: Send) -> None:
+    """Plain ASGI, since passing through Litestar costs more than recording the event does."""
+    try:
+        content, status = await _answer(service, scope, receive)
+    except Exception as error:
+        told = problem_for(scope, error)
+        content, status = _encode(told), told.status
+    await send_json(send, content, status)
 
 
 async def _answer(service: Service, scope: Scope, receive: Receive) -> tuple[bytes, int]:
-    options, grant = _options(scope["query_string"]), grant_of(scope)
+    if scope.get("method") != "POST":
+        raise MethodNotAllowedException
+    headers = headers_of(scope)
+    grant = service.gate.admit(headers, "write")
+    options = _options(scope["query_string"])
     ledger = service.ledger or MAIN if options.ledger is None else ledger_name(options.ledger)
     grant.check_ledger(ledger)
-    headers = headers_of(scope)
     body = await read_body(headers, receive)
     if len(body) <= _SMALL_BYTES:
         events = events_in(headers, body)

@@ -16,7 +16,7 @@ from pathlib import Path
 import uvicorn
 
 from nodeledger.api.access import Gate
-from nodeledger.api.app import build_app, routed_as_sent
+from nodeledger.api.app import build_app
 from nodeledger.api.heads import LimitedHeads
 from nodeledger.api.service import Service
 from nodeledger.api.tokens import tokens_path
@@ -106,7 +106,7 @@ def _host_names(listening: Listening) -> list[str]:
 
 def _config(service: Service, listening: Listening) -> uvicorn.Config:
     return uvicorn.Config(
-        routed_as_sent(build_app(service)),
+        build_app(service),
         interface="asgi3",
         http=LimitedHeads,
         lifespan="on",

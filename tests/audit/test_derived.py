@@ -1,5 +1,8 @@
 """Damage to snapshots and indexes: `verify` names it, and `rebuild` mends it."""
 
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+
 import pytest
 import zstandard
 
@@ -159,3 +162,19 @@ def test_a_read_unpacks_only_the_blocks_that_it_needs(dense, book, monkeypatch):
         unpacked.clear()
         book.ask(question)
         assert 0 < len(unpacked) < 20, f"of 143 blocks, for {question}"
+
+
+def test_verify_and_rebuild_beside_a_writer_that_merges_blocks_and_flushes(cli, book, monkeypatch):
+    monkeypatch.setattr("nodeledger.ledger.snapshots.interval", lambda state: 90)
+    monkeypatch.setattr("nodeledger.ledger.writer._UNINDEXED_AFTER_COMMIT", 50)
+    events = jobs(900)
+    book.record(*events[:200])
+    with ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(book.record, *events[200:])
+        for turn in count():
+            assert cli.json("verify")["findings"] == []
+            if turn % 3 == 0:
+                cli.ok("rebuild")
+            if writing.done():
+                break
+    assert writing.result() == cli.json("verify")["records"] == 900

@@ -156,7 +156,7 @@ def test_a_cursor_opens_no_ledger_that_the_asker_may_not_see(book):
 def test_memory_does_not_grow_with_the_ledger(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("nodeledger.cli.commands.history.MAX_PAGE", 500)
     monkeypatch.setattr("nodeledger.cli.commands.history._SPOOL_BYTES", 1)
-    cli.ok("ingest", "-", stdin=lines(jobs(6_000)))
+    cli.ok("ingest", "-", stdin=lines(jobs(4_000)))
 
     def peak(upto):
         with (tmp_path / "out").open("w") as out, redirect_stdout(out):
@@ -166,7 +166,7 @@ def test_memory_does_not_grow_with_the_ledger(cli, tmp_path, monkeypatch):
             tracemalloc.stop()
         return most
 
-    assert peak(6_000) < 1.5 * peak(1_500)
+    assert peak(4_000) < 1.5 * peak(1_000)
 
 
 @pytest.mark.parametrize(

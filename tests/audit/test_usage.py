@@ -101,6 +101,27 @@ def test_groups_follow_the_properties_of_the_time(cli, book):
     assert groups(cli, "nodes", *HOUR, "--by", "loan") == {"bio": 1, None: 2}
 
 
+def test_a_property_is_known_wherever_in_the_window_a_node_had_it(cli, book):
+    book.record(
+        registered("a", 0),
+        event(
+            "node.updated", "a", 10, properties={"loan": "bio"}, core_properties={"0": {"pin": 1}}
+        ),
+        event(
+            "node.updated", "a", 20, properties={"loan": None}, core_properties={"0": {"pin": None}}
+        ),
+        registered("newer", 90, properties={"vendor": "acme"}),
+        amended("newer", 5, 10, "LOST"),
+    )
+    assert row(cli, *HOUR, "--where", "loan = bio AND pin = 1")["core_seconds"]["idle"] == 600
+    assert groups(cli, "outages", *HOUR, "--by", "vendor") == {"acme": 1, None: 0}
+
+
+def test_one_instant_of_records_asks_for_an_end(cli, book):
+    book.record(observed("a", 0), polled(0))
+    assert "Give it an end" in cli.ok("usage").err
+
+
 def test_by_reason_and_by_job(cli, book):
     book.record(
         registered("a", 0),

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Generic, TypeVar
 
 from nodeledger.audit.condition import reasons
-from nodeledger.audit.sweep import Sweep
+from nodeledger.audit.scanning import Scan
 from nodeledger.errors import InputError
 from nodeledger.filters.index import match_node
 from nodeledger.filters.parser import Mistake, parse
@@ -13,8 +13,10 @@ from nodeledger.filters.plan import Plan, Test, plan_of
 from nodeledger.filters.resolve import check_size, resolve
 from nodeledger.filters.values import COMPUTED, Value, property_name, values_of
 from nodeledger.ledger.lookup import Lookup
-from nodeledger.ledger.replay import state_at
+from nodeledger.ledger.replay import replay, state_at
+from nodeledger.lifecycle.evolve import APPLY, Stored
 from nodeledger.lifecycle.state import Node, State
+from nodeledger_events import CorePropertiesChange, PropertiesChange
 
 Result = TypeVar("Result")
 Label = str | bool | int | float | None
@@ -92,26 +94,35 @@ class Vocabulary:
         return self._settle(lambda: property_name(name, self._states))
 
     def _settle(self, attempt: Callable[[], str]) -> str:
-        """Most words are known at the window's end. For one that is not, all of it is read."""
+        """Most words are known at the window's end. One that is not is looked for further."""
         try:
             return attempt()
         except InputError:
             if self._widened:
                 raise
-        self._states += map(self._every_description, self._lookups)
+        for lookup in self._lookups:
+            # An amendment gives a node the properties that it was first known by, however late.
+            self._states += (replay(lookup.log, lookup.upto, at) for at in (self._start, None))
+            self._states.append(self._properties_set(lookup))
         self._widened = True
         return attempt()
 
-    def _every_description(self, lookup: Lookup) -> State:
-        versions = State()
+    def _properties_set(self, lookup: Lookup) -> State:
+        """A node for each record of the window that set properties, holding just those."""
+        found = State()
+        for after, last in Scan(lookup, self._start, self._end).runs(0, lookup.upto, False):
+            for sequence, line in enumerate(lookup.log.lines(after, last), after + 1):
+                if b'properties"' in line:
+                    found.nodes[str(sequence)] = _described_by(lookup.log.record(sequence))
+        return found
 
-        def keep(node: Node) -> None:
-            versions.nodes[str(len(versions.nodes))] = node.as_inventory()
 
-        note = _PerDescription(keep)
-        for span in Sweep(lookup, self._start, self._end):
-            note(span.node)
-        return versions
+def _described_by(record: Stored) -> Node:
+    node = Node(record.subject or "")
+    for change in record.data.changes:
+        if isinstance(change, PropertiesChange | CorePropertiesChange):
+            APPLY[type(change)](node, change, record)
+    return node
 
 
 def _check_syntax(where: str) -> None:

@@ -97,9 +97,11 @@ class _Reader:
     def _carried(self) -> set[int]:
         """The records that started the jobs which hold the chosen cores as the window opens."""
         terms, held = self._terms, dict[str, int]()
-        for key in (terms.keys or ()) if terms.first and terms.selection.cores else ():
+        if terms.first is None or not terms.selection.cores:
+            return set()
+        for key in terms.keys or ():
             for record in self._lookup.records_about(key):
-                if record.time < (terms.first or record.time):
+                if record.time < terms.first:
                     _note_allocations(held, record, terms.selection.cores)
         return set(held.values())
 

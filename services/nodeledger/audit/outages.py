@@ -72,11 +72,10 @@ class Outages:
         keys: Collection[str] | None = self._scope.keys
         while keys is None or keys:
             found = self._find(ledger, Sweep(lookup, start, end, keys))
-            low, high = ticks(start), ticks(end) if end < self._horizon else None
+            low = ticks(start) if start > DAWN else None
+            high = ticks(end) if end < self._horizon else None
             keys = {k for k, own in found.items() if own[0].start == low or own[-1].end == high}
             yield from (draft for key, own in found.items() if key not in keys for draft in own)
-            if start == DAWN and end == self._horizon:
-                keys = ()
             start, end = start - min(reach, start - DAWN), end + min(reach, self._horizon - end)
             reach *= 8
 
@@ -127,14 +126,18 @@ def _continued(own: list[_Draft], span: Span, after_amendment: bool) -> _Draft:
 
 
 def _begun(span: Span, after_amendment: bool) -> _Draft:
-    node, record = span.node, None if span.amendment else span.record
-    # A job's release ends a drain, but the node is out because of whoever ordered it.
-    moved = record is None or int(record.sequence) == node.sequence
+    # Where the node moved, its own cause counts: a job's release may end a drain, but the node is
+    # out because of whoever ordered it.
+    node, record = span.node, span.record
+    if span.amendment or record is None or int(record.sequence) == node.sequence:
+        actor, sequence = node.actor, node.sequence
+    else:
+        actor, sequence = record.actor, int(record.sequence)
     return _Draft(
         node_id=node.id,
         start=span.start,
         end=span.end,
-        actor=node.actor if moved or record is None else record.actor,
-        sequence=int(record.sequence) if record else node.sequence,
+        actor=actor,
+        sequence=sequence,
         amended=after_amendment,
     )

@@ -41,7 +41,7 @@ class Trail:
     """`count`, `hash` and `state` are as of the record that `follow` last gave."""
 
     def __init__(self, checkpoints: Checkpoints | None = None) -> None:
-        self.ledger = MAIN  # as the first record names it
+        self.ledger = MAIN  # until the first record names it
         self.count = 0
         self.hash = chain.START
         self.state = State()

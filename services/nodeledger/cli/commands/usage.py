@@ -21,7 +21,8 @@ from nodeledger.cli.output import (
 from nodeledger.questions.audit import UsageQuestion
 from nodeledger_events.audit import Usage, UsageRow
 
-_COLUMNS = ("NODES", "AVAILABLE", "UTILISED", "OUTAGES", "OUT FOR", "MTTR", "MTBF", "UNOBSERVED")
+# A reason holds only while a node is not at work, so these say nothing of it.
+_NOT_BY_REASON = ("AVAILABLE", "UTILISED", "MTBF")
 _MAX_GROUP_WIDTH = 40
 
 
@@ -109,11 +110,12 @@ def _percent(ratio: float | None, places: int) -> str | None:
 
 
 def _print_groups(usage: Usage, by: str) -> None:
-    columns = len(_COLUMNS) - (not any(row.unobserved_seconds for row in usage.rows))
-    rows = [[_group(row), *_table_row(row)[:columns]] for row in usage.rows]
+    left_out = [*_NOT_BY_REASON] if by == "reason" else []
+    left_out += [] if any(row.unobserved_seconds for row in usage.rows) else ["UNOBSERVED"]
+    rows = [[_group(row), *_figures(row, left_out).values()] for row in usage.rows]
     if rows:
-        optional = ("NODES", "UTILISED", "OUT FOR", "MTTR")
-        print_table([by.upper(), *_COLUMNS[:columns]], rows, optional)
+        header = [by.upper(), *_figures(usage.rows[0], left_out)]
+        print_table(header, rows, ("NODES", "UTILISED", "MTBF", "MTTR"))
     marked = " Amendments count in the rows marked *." if usage.amendments else ""
     if window := _window(usage):
         note(f"From {window}.{marked}" if rows else f"No node matches from {window}.")
@@ -126,10 +128,18 @@ def _group(row: UsageRow) -> str:
     return f"{name} *" if row.amended else name
 
 
-def _table_row(row: UsageRow) -> list[object]:
-    times = (row.outage_seconds, row.mttr_seconds, row.mtbf_seconds, row.unobserved_seconds)
-    ratios = _percent(row.availability, 3), _percent(row.utilisation, 1)
-    return [row.nodes, *ratios, row.outages, *map(duration, times)]
+def _figures(row: UsageRow, left_out: list[str]) -> dict[str, object]:
+    figures: dict[str, object] = {
+        "NODES": row.nodes,
+        "AVAILABLE": _percent(row.availability, 3),
+        "UTILISED": _percent(row.utilisation, 1),
+        "OUTAGES": row.outages,
+        "MTTR": duration(row.mttr_seconds),
+        "MTBF": duration(row.mtbf_seconds),
+        "OUT FOR": duration(row.outage_seconds),
+        "UNOBSERVED": duration(row.unobserved_seconds),
+    }
+    return {name: figure for name, figure in figures.items() if name not in left_out}
 
 
 def _csv_fields(usage: Usage, row: UsageRow) -> Iterator[tuple[str, object]]:

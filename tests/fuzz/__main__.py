@@ -19,7 +19,7 @@ from tests.fuzz.harness import TARGETS, HangError, cpu_limit, target_named, try_
 from tests.fuzz.mutating import Mutator
 
 _HANG_SECONDS = 10  # Instrumented code is several times slower.
-_MAX_BYTES = 32_768
+_MAX_BYTES = 8192  # Longer inputs cost more time than they find.
 _MAX_MEMORY_MB = 1500
 
 

@@ -36,14 +36,22 @@ class Outcomes:
         self._ledger, self._receipts = topic(ledger, "ledger"), topic(ledger, "receipts")
         self._next = {name: cluster.end(name) for name in (self._ledger, self._receipts)}
         self._found: dict[int, Result] = {}
+        self._sequence = 0  # of the last record read
+        self._at_end = dict.fromkeys(self._next, False)
 
     def of(self, offsets: Sequence[int], patience: float) -> Iterator[Result]:
         """The result for each offset in turn. It ends early if none comes for so many seconds."""
         awaited = set(offsets)
         for offset in offsets:
-            if offset not in self._found and not self._wait_for(offset, awaited, patience):
+            if not self._is_known(offset) and not self._wait_for(offset, awaited, patience):
                 return
             yield self._found.pop(offset)
+
+    def _is_known(self, offset: int) -> bool:
+        """Kafka ends a transaction topic by topic, so a receipt may show before its record does."""
+        if (result := self._found.get(offset)) is None:
+            return False
+        return (result.sequence or 0) <= self._sequence or self._at_end[self._ledger]
 
     def _wait_for(self, offset: int, awaited: set[int], patience: float) -> bool:
         # One fetch can wait on only one topic's leader, so the two are polled, ever more slowly.
@@ -51,7 +59,7 @@ class Outcomes:
         while True:
             answers = [*self._from_receipts(), *self._from_ledger(wait)]
             self._found.update(answer for answer in answers if answer[0] in awaited)
-            if offset in self._found:
+            if self._is_known(offset):
                 return True
             if any(answered < offset for answered, _ in answers):
                 deadline = time.monotonic() + patience  # A recorder is working towards ours.
@@ -66,6 +74,7 @@ class Outcomes:
                 offset, sequence = int(record.inboxoffset), int(record.sequence)
             except (ValueError, RecursionError):
                 continue  # A timer's record, which has no offset; or damage, which readers report.
+            self._sequence = sequence
             late, refusal = record.data.late, record.data.refusal
             yield offset, Result("refused" if refusal else "accepted", sequence, late, refusal)
 
@@ -79,5 +88,5 @@ class Outcomes:
 
     def _read(self, name: str, wait: float) -> list[Message]:
         page = self._cluster.fetch(name, self._next[name], wait)
-        self._next[name] = page.next
+        self._next[name], self._at_end[name] = page.next, page.next >= page.end
         return page.messages

@@ -52,8 +52,10 @@ def test_after_each_record_a_watcher_holds_what_a_list_gives(selection, books):
     record(books, registered("n1", 0), event("view.defined", "v", 0))
     watch, first = start(books, **selection)
     mirror.apply(plain(first))
-    for _ in range(200):
-        record(books, some_event(rng), ledger=rng.choice(("main", "main", "other")))
+    history = [(some_event(rng), rng.choice(("main", "main", "other"))) for _ in range(200)]
+    ending = [(event(kind, "n1"), "main") for kind in ("node.lost", "node.removed")]
+    for sent, ledger in history + ending:
+        record(books, sent, ledger=ledger)
         if rng.random() < 0.05:
             watch, _ = start(books, **selection, after=position_text(mirror.position))
         while (changes := watch.poll()) or watch.behind:

@@ -4,8 +4,6 @@ import signal
 from collections.abc import Callable
 from contextlib import contextmanager, suppress
 from importlib import import_module
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from nodeledger.errors import InputError
@@ -23,7 +21,6 @@ TARGETS = {
     "schedulers": "connectors",
     "sheets": "connectors",
 }
-_IN_MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
 
 
 class Target(NamedTuple):
@@ -67,12 +64,6 @@ def no_refusal():
         yield
     except InputError as error:
         raise AssertionError(f"It refuses its own output: {error}") from error
-
-
-@contextmanager
-def scratch():
-    with TemporaryDirectory(prefix="nodeledger-", dir=_IN_MEMORY) as folder:
-        yield Path(folder)
 
 
 def as_argument(data):

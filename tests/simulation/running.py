@@ -3,12 +3,11 @@
 import inspect
 from collections import Counter
 from contextlib import nullcontext
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from tests.simulation.checks import integrity, reading, recording, watching
 from tests.simulation.world import STORM_SECONDS, World, fitted_to
+from tests.support.scratch import scratch
 
 CHECKERS = {
     name: function
@@ -16,8 +15,6 @@ CHECKERS = {
     for name, function in inspect.getmembers(module, inspect.isfunction)
     if function.__module__ == module.__name__ and not name.startswith("_")
 }
-# A run makes a dozen databases, and a disk's flushes would take most of its time.
-_IN_MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
 
 
 class Verdict(NamedTuple):
@@ -40,8 +37,8 @@ class Verdict(NamedTuple):
 
 def simulate(seed, storm_seconds=STORM_SECONDS, bug=None):
     planted = bug.planted() if bug else nullcontext()
-    with TemporaryDirectory(prefix="nodeledger-", dir=_IN_MEMORY) as folder, planted:
-        world = World(seed, Path(folder), storm_seconds)
+    with scratch() as folder, planted:
+        world = World(seed, folder, storm_seconds)
         with fitted_to(world):
             history = world.run()
             broken = {name: error for name in CHECKERS if (error := _judge(name, history))}

@@ -71,7 +71,8 @@ def test_a_seed_runs_alike_in_every_process_and_under_every_hash_seed():
 
 def test_a_failure_names_the_command_that_reproduces_it():
     name = "a_batch_is_sent_backwards"
-    verdict = simulate(3, bug=BUGS[name])
+    verdicts = (simulate(seed, bug=BUGS[name]) for seed in range(20))
+    verdict = next(verdict for verdict in verdicts if verdict.broken)
     arguments = str(verdict).rpartition("python -m tests.simulation")[2].split()
     again = replayed(*arguments, "--bug", name)
     assert again.returncode == 1

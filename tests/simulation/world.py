@@ -54,7 +54,8 @@ class World:
         self._clients.append(actors.Client(self, "client-1", self.workload.opening()))
         self._clients.append(actors.Client(self, "client-2"))
         watcher = rng.choice((watchers.Server, watchers.Follower))
-        self._actors += *self._clients, watcher(self, watcher.__name__.lower())
+        self._watcher = watcher(self, watcher.__name__.lower())
+        self._actors += *self._clients, self._watcher
         self.clock.spawn(actors.send_heartbeats, self)
         self.clock.spawn(actors.send_from_other_systems, self)
         self.clock.spawn(self._make_trouble)
@@ -109,7 +110,7 @@ class World:
         history.topics = {kind: sorted(self.broker[kind].committed) for kind in TOPICS}
         history.torn = self.faults.met["torn transaction"] > 0
         history.waiting = sum(len(client.outbox) for client in self._clients)
-        history.positions = {actor.name: actor.position for actor in self._actors[:-1]}
+        history.positions = {a.name: a.position for a in self._actors if a is not self._watcher}
         history.failures = {actor.name: actor.error for actor in self._actors if actor.error}
 
     def _damage_ledger(self):

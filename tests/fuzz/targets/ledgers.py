@@ -16,8 +16,9 @@ from nodeledger.questions.state import CoresQuestion, NodesQuestion, QueuesQuest
 from nodeledger.questions.views import ViewsQuestion
 from nodeledger.stores.base import MAIN
 from nodeledger.stores.folder import FolderStore
-from tests.fuzz.harness import no_refusal, scratch
+from tests.fuzz.harness import no_refusal
 from tests.support.events import minute
+from tests.support.scratch import scratch
 
 _QUESTIONS = (
     CoresQuestion(where="core_state = Idle OR memnode > 1 OR gpu = 'YES'", counts_only=True),

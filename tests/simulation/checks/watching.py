@@ -61,7 +61,7 @@ def watches_are_resumable(history):
 def watches_are_bookmarked(history):
     """So each has heard of the last record, even if that was about something else."""
     for name, stream in history.watches.items():
-        # A watch of a view that has never stood cannot start.
+        # A watch of a view that does not stand cannot start.
         if stream.messages or "view" not in stream.lens:
             reached = [_position(message) for message in stream.messages[-1:]]
             require_equal(reached, [len(history.lines)], f"The last position of {name}")

@@ -67,9 +67,13 @@ class Session:
         If any is refused or late, none is written and RefusedError is raised, unless `keep_going`.
         """
         receipt = send(self._backend, map(encode, events), keep_going=keep_going, dry_run=dry_run)
+        # On Kafka, another producer may overtake a batch that passed its trial.
+        done = (
+            "It was written, but see" if receipt.written else "Nothing was written, due to"
+        )
         for number, result in enumerate(receipt.results, 1):
             if blocks(result) and not keep_going:
-                raise _refused(f"Nothing was written, because of event {number}: ", result, receipt)
+                raise _refused(f"{done} event {number}: ", result, receipt)
         return receipt
 
     def emit(

@@ -31,6 +31,7 @@ def report(imported: Imported, output: str, keep_going: bool, dry_run: bool = Fa
     """Name the refusals, print the counts, and give the exit status."""
     # Each run makes new ids, so the advice to send a new one would only puzzle.
     tally = Tally(recorded=False, keep_going=keep_going)
+    tally.written = imported.written
     for place, result in imported.results:
         tally.add(result, place)
     return tally.finish(output, dry_run, unchanged=imported.unchanged)

@@ -114,15 +114,13 @@ def print_table(header: Sequence[str], rows: Iterable[Row], optional: Sequence[s
 
 
 def _fit(widths: dict[int, int], optional: list[int]) -> None:
-    last = max(widths)
-
     def room() -> int:
-        others = sum(width + len(_GAP) for i, width in widths.items() if i != last)
+        others = sum(width + len(_GAP) for width in list(widths.values())[:-1])
         return shutil.get_terminal_size((80, 24)).columns - others
 
-    while optional and room() < min(widths[last], _MIN_LAST_WIDTH):
+    while optional and room() < min(widths[max(widths)], _MIN_LAST_WIDTH):
         del widths[optional.pop(0)]
-    if len(widths) > 1:
+    if last := max(widths):
         widths[last] = min(widths[last], max(room(), _MIN_LAST_WIDTH // 2))
 
 

@@ -38,6 +38,7 @@ class Imported:
     results: list[tuple[str, Result]]
     unchanged: int
     notes: list[str]
+    written: bool = False
 
 
 def take_in(backend: Backend, listings: Listings, settings: Settings) -> Imported:
@@ -49,7 +50,7 @@ def take_in(backend: Backend, listings: Listings, settings: Settings) -> Importe
         return _record(backend, listings, settings, settings.time or now, settings.keep_going)
     when = f"{stated:%Y-%m-%dT%H:%M:%SZ}"
     imported = _record(backend, listings, settings, stated, keep_going=False)
-    if not any(blocks(result) for _, result in imported.results):
+    if imported.written or not any(blocks(result) for _, result in imported.results):
         imported.notes.append(f"The listing is taken to be of {when}, the time that it states.")
         return imported
     # An undated file was taken to be of now, so the ledger's later word may not be later at all.
@@ -80,6 +81,7 @@ def _record(
         return imported
     events = (planned.event for planned in plan.events)
     receipt = send(backend, events, keep_going=keep_going, dry_run=settings.dry_run)
+    imported.written = receipt.written
     for planned, result in zip(plan.events, receipt.results, strict=True):
         is_quiet = result.outcome == "accepted" and not blocks(result)
         if is_quiet and planned.kind == "node.observed" and result.sequence is None:

@@ -65,7 +65,8 @@ class Cluster:
 
     def after(self, hours: float, action: Callable[..., object], *arguments: object) -> None:
         time = self.now + timedelta(seconds=round(hours * 3600))
-        heapq.heappush(self._agenda, (time, next(self._order), partial(action, *arguments)))
+        call: Callable[[], object] = partial(action, *arguments)
+        heapq.heappush(self._agenda, (time, next(self._order), call))
 
     def tell(self, actor: str, kind: str, subject: str, **data: object) -> None:
         self._events.append(

@@ -56,7 +56,7 @@ class Books:
 
     def position(self, ledger: str | None, upto: str | None = None) -> Position:
         """The ledgers that a question covers, and how many records of each. A new store has 0."""
-        names = self._names(ledger)
+        names = self.names(ledger)
         heads = {name: self.store.log(name).head() for name in names} or {MAIN: 0}
         for part in upto.split(",") if upto is not None else ():
             name, count = _parse_upto(part, heads)
@@ -74,7 +74,8 @@ class Books:
             raise several_ledgers("There are several ledgers", position)
         return position.popitem()
 
-    def _names(self, ledger: str | None) -> list[str]:
+    def names(self, ledger: str | None) -> list[str]:
+        """The ledgers that a question covers, even one too damaged to have a position."""
         names = [n for n in self.store.names() if self._allowed is None or n in self._allowed]
         if ledger is None:
             return names

@@ -6,10 +6,9 @@ from itertools import islice
 
 from nodeledger.audit.trail import Checkpoints, parse_checkpoints
 from nodeledger.audit.verify import Checked, check_file, check_lines, verification
-from nodeledger.errors import DamageError, InputError, NotFoundError
+from nodeledger.errors import DamageError, InputError
 from nodeledger.ledger import chain
 from nodeledger.questions.base import Books, Question, several_ledgers
-from nodeledger.stores.base import ledger_name
 from nodeledger_events.audit import Checkpoint, Finding, Verification
 
 # Reads a ledger's records from where a store's own are only a copy of them.
@@ -31,7 +30,7 @@ class VerifyQuestion(Question[Verification], frozen=True, kw_only=True):
 
     def answer(self, books: Books, original: Original | None = None) -> Verification:
         checkpoints = self.checkpoints()
-        names = ledgers_covered(books, self.ledger)
+        names = books.names(self.ledger)
         if checkpoints and len(names) > 1:
             raise several_ledgers("A checkpoint is of one ledger, and there are several", names)
         limits = books.position(self.ledger, self.upto) if self.upto is not None else {}
@@ -63,21 +62,6 @@ class VerifyQuestion(Question[Verification], frozen=True, kw_only=True):
     def checkpoints(self) -> Checkpoints:
         _refuse_instant(self.at, "verify")
         return parse_checkpoints(self.checkpoint)
-
-
-def ledgers_covered(books: Books, ledger: str | None) -> list[str]:
-    """As `Books.position`, but one too damaged to have a position is among them."""
-    covered = []
-    for name in books.store.names() if ledger is None else [ledger_name(ledger)]:
-        try:
-            covered += [name] if any(books.position(name).values()) else []
-        except DamageError:
-            covered.append(name)
-        except NotFoundError:
-            # Unless it was named, it is just one that the asker may not see.
-            if ledger is not None:
-                raise
-    return covered
 
 
 def _check_stored(books: Books, name: str, upto: int | None, checkpoints: Checkpoints) -> Checked:

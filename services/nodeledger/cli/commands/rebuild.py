@@ -3,7 +3,6 @@ from nodeledger.cli.auditing import counted
 from nodeledger.cli.options import STORE, Output, StoreOptions
 from nodeledger.cli.output import note, note_if_empty, print_csv, print_json, progress
 from nodeledger.ledger.log import Log
-from nodeledger.questions.proof import ledgers_covered
 
 
 def command(*, output: Output = "table", store: StoreOptions = STORE) -> None:
@@ -12,7 +11,7 @@ def command(*, output: Output = "table", store: StoreOptions = STORE) -> None:
     Readers go on meanwhile, and writers wait.
     """
     with store.open_local("rebuild") as backend:
-        names = ledgers_covered(backend.books, backend.ledger)
+        names = backend.books.names(backend.ledger)
         done = {name: _rebuild(name, backend.store.log(name)) for name in names}
     position = {name: each.records for name, each in done.items()}
     if output == "json":

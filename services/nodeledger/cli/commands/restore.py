@@ -2,20 +2,19 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Annotated
 
 from cyclopts import Parameter
 
+from nodeledger.cli.exports import export_lines, no_records
 from nodeledger.cli.options import STORE, Output, StoreOptions
 from nodeledger.cli.outcomes import print_counts
 from nodeledger.errors import DamageError, InputError
-from nodeledger.eventfile import read_chunks, split_lines
 from nodeledger.ledger import chain
 from nodeledger.stores.base import MAIN
-
-_MAX_RECORD_BYTES = 64 * 2**20
 
 
 def command(
@@ -36,8 +35,9 @@ def command(
     """
     label = "stdin" if file == "-" else file
     with store.open_local("restore") as backend, _readable_twice(file) as path:
-        records = _count_checked(_lines(path, label), label)
-        restored = backend.store.restore(backend.ledger or MAIN, lambda: _lines(path, label))
+        lines = partial(export_lines, str(path), label)
+        records = _count_checked(lines(), label)
+        restored = backend.store.restore(backend.ledger or MAIN, lines)
     print_counts({"restored": restored, "present": records - restored}, output)
 
 
@@ -53,12 +53,6 @@ def _readable_twice(file: str) -> Iterator[Path]:
         yield Path(copy.name)
 
 
-def _lines(path: Path, label: str) -> Iterator[bytes]:
-    with path.open("rb") as stream:
-        for batch in split_lines(read_chunks(stream, label), _MAX_RECORD_BYTES):
-            yield from (line for _, line in batch)
-
-
 def _count_checked(lines: Iterable[bytes], label: str) -> int:
     """Before the store is touched, so that a bad file leaves not even an empty ledger."""
     count, previous = 0, chain.START
@@ -72,5 +66,5 @@ def _count_checked(lines: Iterable[bytes], label: str) -> int:
             ) from None
         previous = chain.digest(line)
     if not count:
-        raise InputError(f"{label} holds no records. Make an export with `nodeledger export`.")
+        raise no_records(label)
     return count

@@ -1,20 +1,14 @@
 import sys
-from collections.abc import Iterator
-from contextlib import nullcontext
 from functools import partial
-from io import BufferedReader
-from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated
 
 from cyclopts import Parameter
 from msgspec import structs
 
-from nodeledger.audit.verify import MAX_RECORD_BYTES
 from nodeledger.cli.auditing import counted
+from nodeledger.cli.exports import export_lines, no_records
 from nodeledger.cli.options import STORE, Output, StoreOptions, Upto
-from nodeledger.cli.output import note, note_if_empty, print_csv, print_json, progress
-from nodeledger.errors import InputError
-from nodeledger.eventfile import read_chunks, split_lines
+from nodeledger.cli.output import note, note_if_empty, print_csv, print_json
 from nodeledger.questions.proof import VerifyQuestion
 from nodeledger.text import printable
 from nodeledger_events.audit import Verification
@@ -71,19 +65,11 @@ def _of_store(question: VerifyQuestion, store: StoreOptions) -> Verification:
 
 
 def _of_export(question: VerifyQuestion, file: str) -> Verification:
-    result = question.of_export(_lines(file))
+    name = "stdin" if file == "-" else file
+    result = question.of_export(export_lines(file, name))
     if result.ok and not result.records and question.upto is None:
-        raise InputError(f"{file} holds no records. Make an export with `nodeledger export`.")
+        raise no_records(name)
     return result
-
-
-def _lines(file: str) -> Iterator[bytes]:
-    name, size = ("stdin", 0) if file == "-" else (file, Path(file).stat().st_size)
-    source = nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb")  # noqa: SIM115
-    with source as stream, progress(name, size or None) as show:
-        for batch in split_lines(read_chunks(cast(BufferedReader, stream), name), MAX_RECORD_BYTES):
-            yield from (line for _, line in batch)
-            show(stream.tell() if size else 0)
 
 
 def _print_verdict(result: Verification) -> None:

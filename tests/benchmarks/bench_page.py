@@ -28,14 +28,19 @@ _STOPWATCH = """
     for (const input of ["pointerdown", "click"]) {
         addEventListener(input, (event) => { window.asked = event.timeStamp; }, true);
     }
-    new MutationObserver(([{ target, oldValue }]) => {
-        if (target !== document.body || oldValue !== "true" || target.ariaBusy === "true") return;
+    const drawn = ({ target, oldValue }) =>
+        target === document.body && oldValue === "true" && target.ariaBusy === "false";
+    new MutationObserver((changes) => {
+        if (!changes.some(drawn)) return;
         const start = window.asked;
         requestAnimationFrame(() => setTimeout(() => shown.push(performance.now() - start)));
     }).observe(document, {subtree: true, attributeFilter: ["aria-busy"], attributeOldValue: true});
 """
 _NEXT_PICTURE = """async () => {
-    while (!shown.length) await new Promise((wake) => setTimeout(wake, 20));
+    for (let tries = 0; !shown.length; tries++) {
+        if (tries > 3000) throw new Error("no picture came");
+        await new Promise((wake) => setTimeout(wake, 20));
+    }
     return shown.shift() / 1000;
 }"""
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from litestar import Request, Response, get
 from litestar.exceptions import NotFoundException
 
-from nodeledger.api.reads import Read
+from nodeledger.routes.reads import Read
 from nodeledger.web.frame import FrameQuestion
 from nodeledger.web.node import DetailQuestion, StoryQuestion
 from nodeledger.web.series import SeriesQuestion

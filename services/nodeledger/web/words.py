@@ -4,13 +4,13 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from nodeledger.connectors.zones import zone_named
 from nodeledger.errors import InputError
 from nodeledger.filters.catalogue import BUILT_IN, CATALOGUE
 from nodeledger.filters.values import names_sent
 from nodeledger.questions.base import Books, Question
 from nodeledger.times import parse_instant
 from nodeledger.web.cursor import pictures_for
+from nodeledger.zones import zone_named
 
 
 class Word(Struct):

@@ -26,30 +26,28 @@ function showMode() {
   else showTime(picture ? time(mode() === "live" ? Date.now() / 1000 : contact.last) : "");
   const title = [view.node, isPast() && time(cursorSeconds()), mode() === "stale" && "Stale"];
   document.title = [...title, "nodeledger"].filter(Boolean).join(" · ");
-  fill(part("notices"), ...notices().map((notice) => el("p", {}, ...notice)));
+  const words = notice();
+  fill(part("notices"), words.length > 0 && el("p", {}, ...words));
 }
 
-/** @returns {import("./dom.js").Child[][]} */
-function notices() {
+/** @returns {import("./dom.js").Child[]} */
+function notice() {
   if (failure && !failure.passing) {
-    return [[failure.message, " ", viewLink({ ledger: "", at: "", upto: "" }, "Show all, live")]];
+    return [failure.message, " ", viewLink({ ledger: "", at: "", upto: "" }, "Show all, live")];
   }
   if (mode() === "stale") {
     const cause = failure?.status ? failure.message : "The server cannot be reached.";
     const age = picture && ` This picture is as of ${time(contact.last)}.`;
-    return [[cause, age, " Trying again…"]];
+    return [cause, age, " Trying again…"];
   }
   const silences = Object.entries(picture?.frame.silent ?? {}).map(([source, polled]) => {
-    const age = duration((picture?.seconds ?? 0) - secondsOf(polled));
-    return [
-      `Nothing was heard from ${source} for ${age}. Its nodes are as seen at ${time(polled)}.`,
-    ];
+    return `Nothing was heard from ${source} for ${duration(cursorSeconds() - secondsOf(polled))}. `;
   });
   const known = [
     `Only what was known up to record ${view.upto}. `,
     viewLink({ upto: "" }, "Use every record"),
   ];
-  return view.upto ? [known, ...silences] : silences;
+  return view.upto ? [...silences, ...known] : silences;
 }
 
 /** The hundreds of zones are listed only once they are wanted, since that is slow. */

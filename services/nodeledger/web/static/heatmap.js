@@ -46,7 +46,7 @@ function place({ frame, layout }, width, height, unit) {
   }));
   const packing = spread(pack(groups, width, height, unit), width, height);
   const size = packing.pitch - Math.max(1, Math.round(Math.min(packing.pitch / 9, unit / 4)));
-  const names = size > 2.2 * unit ? namesWithin(layout.ids, 0.94 * size, font(0.68 * unit)) : [];
+  const names = size > 2.6 * unit ? namesWithin(layout.ids, 0.94 * size, font(0.68 * unit)) : [];
   placed = { key, packing, painter: new Painter(size, names.length > 0), labels, names };
   return placed;
 }

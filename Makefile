@@ -15,6 +15,9 @@ lint: .venv/dev.stamp
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
+	npm install --silent --no-package-lock --no-audit --no-fund
+	npm run --silent check
 
 # Rewrites the schemas, diagrams and list of offered names. The tests fail until they are current.
 generate: .venv/dev.stamp

@@ -62,18 +62,18 @@ services:
 
   serve:
     <<: *nodeledger
-    command: [serve, --host, 0.0.0.0, --port, "8080"]
+    command: [serve, --host, 0.0.0.0, --port, "8420"]
     # It starts only once this volume has a token.
     volumes:
       - serve:/var/lib/nodeledger
     ports:
-      - 127.0.0.1:8080:8080
+      - 127.0.0.1:8420:8420
     healthcheck:
       test:
         - CMD
         - python
         - -c
-        - import urllib.request as web; web.urlopen("http://127.0.0.1:8080/readyz", timeout=15)
+        - import urllib.request as web; web.urlopen("http://127.0.0.1:8420/readyz", timeout=15)
       interval: 30s
       timeout: 20s
 

@@ -3,7 +3,7 @@
 import getpass
 import os
 from collections.abc import Iterable, Iterator
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec import structs
 
@@ -11,6 +11,10 @@ from nodeledger.config import Place
 from nodeledger.questions.base import Answer, Books, Question
 from nodeledger.stores.base import MAIN, Listener, Store, ledger_name
 from nodeledger.stores.folder import FolderStore
+from nodeledger_events import WatchMessage
+
+if TYPE_CHECKING:
+    from nodeledger.watch.watching import WatchRequest
 
 
 class Backend(Protocol):
@@ -27,6 +31,9 @@ class Backend(Protocol):
 
     def export(self, upto: str | None) -> Iterator[bytes]:
         """The exact bytes of one ledger's records."""
+
+    def watch(self, request: "WatchRequest") -> Iterator[WatchMessage]:
+        """Every message, as it comes. It never ends."""
 
     def close(self) -> None: ...
 
@@ -51,6 +58,12 @@ class LocalBackend:
     def export(self, upto: str | None) -> Iterator[bytes]:
         name, count = self.books.one(self.ledger, upto)
         return self.store.log(name).lines(0, count) if count else iter(())
+
+    def watch(self, request: "WatchRequest") -> Iterator[WatchMessage]:
+        # It needs the filters, which are slow to import.
+        from nodeledger.watch.following import follow
+
+        return follow(self.books, structs.replace(request, ledger=request.ledger or self.ledger))
 
     def close(self) -> None:
         self.store.close()

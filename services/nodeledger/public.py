@@ -23,7 +23,6 @@ from nodeledger.questions.views import ViewsQuestion
 from nodeledger.sending import encode, new_event, send
 from nodeledger.stores.base import blocks
 from nodeledger.times import instant
-from nodeledger.watch.following import follow
 from nodeledger.watch.positions import position_text
 from nodeledger.watch.watching import WatchRequest
 from nodeledger_events import (
@@ -68,9 +67,7 @@ class Session:
         """
         receipt = send(self._backend, map(encode, events), keep_going=keep_going, dry_run=dry_run)
         # On Kafka, another producer may overtake a batch that passed its trial.
-        done = (
-            "It was written, but see" if receipt.written else "Nothing was written, due to"
-        )
+        done = "It was written, but see" if receipt.written else "Nothing was written, due to"
         for number, result in enumerate(receipt.results, 1):
             if blocks(result) and not keep_going:
                 raise _refused(f"{done} event {number}: ", result, receipt)
@@ -268,7 +265,7 @@ class Session:
         """
         names = _joined(hosts=hosts, states=states, columns=columns)
         request = WatchRequest(where=where, view=view, after=_position(after), **names)
-        return follow(self._backend, request)
+        return self._backend.watch(request)
 
     def export(self, *, upto: Upto = None) -> Iterator[bytes]:
         """The exact bytes of each record, without a newline."""

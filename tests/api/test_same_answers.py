@@ -11,8 +11,8 @@ import pytest
 
 import nodeledger
 from nodeledger import Client, Ledger, questions
-from nodeledger.api.reads import READS
 from nodeledger.questions.base import Question
+from nodeledger.routes.reads import READS
 from tests.support.cli import Cli
 from tests.support.events import event, registered, write
 

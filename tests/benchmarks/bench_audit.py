@@ -2,10 +2,8 @@
 
 import subprocess
 import sys
-import tempfile
 from contextlib import closing
 from datetime import timedelta
-from pathlib import Path
 from statistics import mean
 
 from nodeledger.backend import LocalBackend
@@ -14,6 +12,7 @@ from nodeledger.questions.proof import VerifyQuestion
 from nodeledger.stores.folder import FolderStore
 from tests.benchmarks import workload
 from tests.benchmarks.harness import Row, seconds
+from tests.benchmarks.ledgers import ingested, sizes
 
 DAY = timedelta(days=1)
 # A read replays from the snapshot before it, so one instant alone would be luck.
@@ -21,20 +20,18 @@ SHARES = (0.31, 0.43, 0.52, 0.67, 0.74, 0.86, 0.93, 0.99)
 
 
 def run(scale):
-    nodes, short = max(int(20_000 * scale), 10), max(int(1_000_000 * scale), 1000)
-    with tempfile.TemporaryDirectory() as scratch:
-        small, large = (Sample(Path(scratch), nodes, count) for count in (short, 10 * short))
-        yield from _instants(small, large)
-        yield _history(small, large)
-        yield from _usage(small, large)
-        took = small.seconds(VerifyQuestion())
-        yield Row(f"`verify`, {small.count:,} records", f"{small.count / took:,.0f} records/s")
+    nodes, short = sizes(scale)
+    small, large = (Sample(nodes, count) for count in (short, 10 * short))
+    yield from _instants(small, large)
+    yield _history(small, large)
+    yield from _usage(small, large)
+    took = small.seconds(VerifyQuestion())
+    yield Row(f"`verify`, {small.count:,} records", f"{small.count / took:,.0f} records/s")
 
 
 class Sample:
-    def __init__(self, scratch, nodes, count):
-        self.folder, self.nodes, self.count = scratch / str(count), nodes, count
-        workload.build(self.folder, nodes, count)
+    def __init__(self, nodes, count):
+        self.folder, self.nodes, self.count = ingested(nodes, count).folder, nodes, count
 
     def instant(self, share):
         return workload.time_of(int(share * self.count))

@@ -8,12 +8,11 @@ from tempfile import TemporaryDirectory
 from tests.benchmarks import workload
 from tests.benchmarks.harness import Row, seconds
 from tests.benchmarks.jobs import measure
-
-NODES, EVENTS = 20_000, 1_000_000
+from tests.benchmarks.ledgers import sizes
 
 
 def run(scale):
-    nodes, count = round(NODES * scale), round(EVENTS * scale)
+    nodes, count = sizes(scale)
     with TemporaryDirectory() as scratch:
         folder, peer_file = Path(scratch, "ours"), Path(scratch, "peer.sqlite3")
         events = workload.write(Path(scratch, "events.jsonl"), nodes, count)

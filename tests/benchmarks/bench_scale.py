@@ -1,34 +1,29 @@
 """Ten times the events, ten times the nodes, and two recorders beside one."""
 
-import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tests.benchmarks import workload
-from tests.benchmarks.bench_ledger import EVENTS, NODES
 from tests.benchmarks.harness import Row, seconds
 from tests.benchmarks.jobs import measure, measure_together
+from tests.benchmarks.ledgers import ingested, sizes
 
 # Timings of the same job differ by this much between runs.
 NOISE = 1.3
 
 
 def run(scale):
-    nodes, count = round(NODES * scale), round(EVENTS * scale)
+    nodes, count = sizes(scale)
+    base = _costs(nodes, count)
+    yield from _growth("10 times the events", base, _costs(nodes, 10 * count), 10, 1)
+    yield from _growth("10 times the nodes", base, _costs(10 * nodes, 2 * count), 2, 10)
     with TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        base = _costs(folder, nodes, count)
-        yield from _growth("10 times the events", base, _costs(folder, nodes, 10 * count), 10, 1)
-        # A node's state fills up with jobs over its first ten events or so.
-        yield from _growth("10 times the nodes", base, _costs(folder, 10 * nodes, 2 * count), 2, 10)
-        yield _recorders(folder, nodes // 4, count // 4)
+        yield _recorders(Path(scratch), nodes // 4, count // 4)
 
 
-def _costs(folder, nodes, count):
-    events = workload.write(folder / "events.jsonl", nodes, count)
-    costs = measure("ingest", events, folder / "data"), measure("replay", folder / "data")
-    shutil.rmtree(folder / "data")
-    return costs
+def _costs(nodes, count):
+    folder, cost = ingested(nodes, count)
+    return cost, measure("replay", folder)
 
 
 def _growth(label, base, grown, events, nodes):

@@ -10,8 +10,8 @@ import msgspec
 import nodeledger
 import nodeledger_events
 from nodeledger.api import openapi
-from nodeledger.api.reads import READS
 from nodeledger.cli.main import PLAIN, build_app, command_modules
+from nodeledger.routes.reads import READS
 from nodeledger_events.records import RefusalCode
 
 LISTED = Path(__file__).with_name("offered.txt")

@@ -68,11 +68,11 @@ class Loopback:
 
     def __init__(self, folder):
         self.folder = folder
-        self.ports = {port: str(free_port()) for port in ("19092", "9092", "9093", "8080")}
+        self.ports = {port: str(free_port()) for port in ("19092", "9092", "9093", "8420")}
 
     def __call__(self, text):
         text = re.sub(r"\bkafka(?=:)|(?<=://)(?=:)|0\.0\.0\.0", "127.0.0.1", text)
-        text = re.sub(r"\b(19092|9092|9093|8080)\b", lambda port: self.ports[port[0]], text)
+        text = re.sub(r"\b(19092|9092|9093|8420)\b", lambda port: self.ports[port[0]], text)
         return text.replace("/var/lib", str(self.folder))
 
     def broker(self):
@@ -110,7 +110,7 @@ def test_the_services_work_together_with_their_own_commands_and_settings(tmp_pat
         _, _, *check = SERVICES["serve"]["healthcheck"]["test"]
         subprocess.run([sys.executable, *map(local, check)], check=True)
 
-        web = stack.enter_context(httpx.Client(base_url=local("http://127.0.0.1:8080"), timeout=60))
+        web = stack.enter_context(httpx.Client(base_url=local("http://127.0.0.1:8420"), timeout=60))
         assert web.get("/v1/nodes").status_code == 401
         web.headers["Authorization"] = f"Bearer {token}"
         assert web.post("/v1/events", json=events.registered("n1")).json()["accepted"] == 1

@@ -9,7 +9,6 @@ from nodeledger.api import hub
 from nodeledger.errors import NotFoundError
 from nodeledger.kafka.protocol import UnavailableError
 from nodeledger.watch.feeds import FellBehindError
-from nodeledger.watch.following import follow
 from nodeledger.watch.watching import Watch, WatchRequest
 from tests.simulation.actors import RETRY_SECONDS, Actor
 from tests.simulation.broker import LEDGER
@@ -81,7 +80,7 @@ class Follower(Actor):
                 self.clock.sleep(RETRY_SECONDS)
 
     def _follow(self, backend):
-        for message in follow(backend, self._consumer.connect()):
+        for message in backend.watch(self._consumer.connect()):
             if not self._consumer.take(as_json(message)):
                 return
             self.clock.sleep(self._consumer.dawdle())

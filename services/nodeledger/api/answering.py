@@ -11,10 +11,10 @@ from msgspec import Struct, structs
 from nodeledger.api.access import Grant
 from nodeledger.api.exchange import AnyRequest, grant_of, json_response, query_of
 from nodeledger.api.paging import Page, Pages
-from nodeledger.api.parameters import Query, from_query, parameters_of, refuse_unknown, to_query
-from nodeledger.api.reads import Read
 from nodeledger.api.service import Service
 from nodeledger.questions.base import Books, Question
+from nodeledger.routes.parameters import Query, from_query, parameters_of, refuse_unknown, to_query
+from nodeledger.routes.reads import Read
 from nodeledger.watch.positions import position_text
 
 _encode = msgspec.json.Encoder().encode

@@ -9,9 +9,9 @@ from nodeledger.api import answering, monitoring, openapi, posting, streaming
 from nodeledger.api.access import Gate
 from nodeledger.api.exchange import error_response, headers_of
 from nodeledger.api.paging import Pages
-from nodeledger.api.reads import EVENTS, READS, Read
 from nodeledger.api.service import Service
 from nodeledger.api.yarn import routes as yarn
+from nodeledger.routes.reads import EVENTS, READS, Read
 from nodeledger.web import routes as page
 
 

@@ -11,9 +11,9 @@ from urllib.parse import unquote
 import msgspec
 
 from nodeledger.api.access import Headers
-from nodeledger.api.reads import LINES, MAX_REQUEST_EVENTS
 from nodeledger.errors import InputError
 from nodeledger.eventfile import Entry, read_batches, read_chunks, split_lines
+from nodeledger.routes.reads import LINES, MAX_REQUEST_EVENTS
 from nodeledger_events.values import MAX_EVENT_BYTES
 
 BATCH = "application/cloudevents-batch+json"

@@ -7,12 +7,12 @@ from litestar import Request, Response
 from litestar.exceptions import HTTPException
 from litestar.types import Receive, Scope, Send
 
-from nodeledger.api import problems
 from nodeledger.api.access import Grant, Headers
-from nodeledger.api.parameters import Query, parse_query
-from nodeledger.api.problems import Problem, problem, problem_of
-from nodeledger.api.reads import MAX_REQUEST_BYTES
 from nodeledger.errors import InputError, NodeledgerError
+from nodeledger.routes import problems
+from nodeledger.routes.parameters import Query, parse_query
+from nodeledger.routes.problems import Problem, problem, problem_of
+from nodeledger.routes.reads import MAX_REQUEST_BYTES
 
 AnyRequest = Request[Any, Any, Any]
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from nodeledger.api.problems import log_failure
 from nodeledger.errors import NodeledgerError, StoreError
 from nodeledger.questions.base import Books
+from nodeledger.routes.problems import log_failure
 from nodeledger.watch.feeds import Feeds, FellBehindError
 from nodeledger.watch.positions import position_text
 from nodeledger.watch.watching import POLL_SECONDS, Watch

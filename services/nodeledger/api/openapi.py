@@ -12,14 +12,15 @@ from litestar import Response, get
 from litestar.handlers import HTTPRouteHandler
 from msgspec.structs import FieldInfo
 
-from nodeledger.api import bodies, problems
+from nodeledger.api import bodies
 from nodeledger.api.answering import Wait, query_parameters
 from nodeledger.api.exchange import json_response
-from nodeledger.api.parameters import holds, parameters_of
 from nodeledger.api.posting import PostOptions
-from nodeledger.api.reads import EVENTS, LINES, RECORDS, WATCH, Read
 from nodeledger.api.streaming import EVENT_STREAM, RecordRange
 from nodeledger.api.yarn import routes as yarn
+from nodeledger.routes import problems
+from nodeledger.routes.parameters import holds, parameters_of
+from nodeledger.routes.reads import EVENTS, LINES, RECORDS, WATCH, Read
 from nodeledger.watch.watching import WatchRequest
 from nodeledger_events import Event, Receipt
 from nodeledger_events.watching import WatchMessage

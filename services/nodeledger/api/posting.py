@@ -9,11 +9,11 @@ from msgspec import Struct, structs
 
 from nodeledger.api.bodies import events_in
 from nodeledger.api.exchange import headers_of, problem_for, read_body, send_json
-from nodeledger.api.parameters import from_query, parameters_of, parse_query, refuse_unknown
-from nodeledger.api.problems import problem
 from nodeledger.api.recording import Post, is_pending
 from nodeledger.api.service import Service
 from nodeledger.errors import StoreError
+from nodeledger.routes.parameters import from_query, parameters_of, parse_query, refuse_unknown
+from nodeledger.routes.problems import problem
 from nodeledger.stores.base import MAIN, blocks, ledger_name
 from nodeledger_events import Receipt
 

@@ -11,9 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
-from nodeledger.api.problems import log_failure
 from nodeledger.errors import InputError, NodeledgerError, StoreError
 from nodeledger.recorder.arrivals import Arrival
+from nodeledger.routes.problems import log_failure
 from nodeledger.stores.base import Store
 from nodeledger.stores.folder import FolderStore
 from nodeledger_events import Receipt, Result

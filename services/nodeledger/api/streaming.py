@@ -14,11 +14,11 @@ from msgspec import Meta, Struct
 from nodeledger.api.answering import Wait
 from nodeledger.api.exchange import HEADERS, AnyRequest, grant_of, query_of
 from nodeledger.api.hub import MAX_WATCHES, as_events
-from nodeledger.api.parameters import Query, from_query, parameters_of, refuse_unknown
-from nodeledger.api.problems import problem_of
-from nodeledger.api.reads import LINES, POSITION_HEADER, RECORDS, WATCH
 from nodeledger.api.service import Service
 from nodeledger.errors import NodeledgerError, StoreError
+from nodeledger.routes.parameters import Query, from_query, parameters_of, refuse_unknown
+from nodeledger.routes.problems import problem_of
+from nodeledger.routes.reads import LINES, POSITION_HEADER, RECORDS, WATCH
 from nodeledger.watch.watching import Watch, WatchRequest
 
 EVENT_STREAM = "text/event-stream"

@@ -1,6 +1,5 @@
 """Node reports: YARN's NodeReport, with who, why and since when."""
 
-from collections.abc import Iterator
 from datetime import datetime
 
 import nodeledger_events as wire
@@ -13,7 +12,7 @@ from nodeledger.lifecycle.state import (
     OFFLINE,
     RESERVED,
     Node,
-    Source,
+    State,
     urgency,
 )
 from nodeledger.projections.picture import Picture
@@ -21,10 +20,10 @@ from nodeledger_events.values import PropertyValue
 
 
 def node_report(picture: Picture, node: Node) -> wire.NodeReport:
-    orders = _drain_reports(picture, node)
+    orders = _drain_reports(picture, node) if node.drains else []
     sighting = next(reversed(node.sightings.values()), None)
-    sources = list(_sources(picture, node))
-    masks, key = node.masks, node.id.lower()
+    last_seen, missing = presence(picture.state, node)
+    masks = node.masks
     return wire.NodeReport(
         node_id=node.id,
         ledger=picture.ledger,
@@ -34,7 +33,7 @@ def node_report(picture: Picture, node: Node) -> wire.NodeReport:
         used=wire.Resource(node.used_memory_mb, node.used_vcores),
         capability=wire.Resource(node.memory_mb, node.cores),
         num_containers=node.containers,
-        health_report=_health_report(node),
+        health_report=_health_report(node) if node.faults or sighting else "",
         last_health_report_time=node.health_time,
         since=node.since,
         reason=node.reason,
@@ -43,8 +42,8 @@ def node_report(picture: Picture, node: Node) -> wire.NodeReport:
         amended=node.amended,
         standby=node.standby,
         native_state=sighting.native_state if sighting else None,
-        last_seen=_last_seen(node, sources),
-        missing=any(key in source.missing for source in sources),
+        last_seen=last_seen,
+        missing=missing,
         faults=_fault_reports(node),
         drain=orders[0] if orders else None,
         drain_orders=orders,
@@ -74,15 +73,15 @@ def _health_report(node: Node) -> str:
     return "; ".join(dict.fromkeys(faults + seen))
 
 
-def _sources(picture: Picture, node: Node) -> Iterator[Source]:
-    for name in node.sightings:
-        if source := picture.state.sources.get(name.lower()):
-            yield source
-
-
-def _last_seen(node: Node, sources: list[Source]) -> datetime | None:
-    polls = [source.seen.get(node.id.lower(), source.polled) for source in sources]
-    return max([seen.time for seen in node.sightings.values()] + polls, default=None)
+def presence(state: State, node: Node) -> tuple[datetime | None, bool]:
+    """When a poll last listed the node, and whether the last complete one lacked it."""
+    if not node.sightings:
+        return None, False
+    key = node.id.lower()
+    sources = [source for name in node.sightings if (source := state.sources.get(name.lower()))]
+    polls = [source.seen.get(key, source.polled) for source in sources]
+    last_seen = max([seen.time for seen in node.sightings.values()] + polls)
+    return last_seen, any(key in source.missing for source in sources)
 
 
 def _fault_reports(node: Node) -> list[wire.FaultReport]:

@@ -26,6 +26,7 @@ from nodeledger.lifecycle.state import Node
 from nodeledger.projections.picture import Picture
 from nodeledger.questions.base import Books, Question, several_ledgers
 from nodeledger.questions.selecting import resolve_where
+from nodeledger.zones import zone_named
 from nodeledger_events.audit import AmendmentReport, Diff, History, OutageList, Usage
 from nodeledger_events.reports import Position
 
@@ -227,11 +228,7 @@ def _check_order(start: datetime | None, end: datetime | None) -> None:
 
 
 def _zone(name: str | None) -> tzinfo:
-    if name is None:
-        return UTC
-    from nodeledger.connectors.zones import zone_named
-
-    return zone_named(name)
+    return UTC if name is None else zone_named(name)
 
 
 def _present(picture: Picture, keys: set[str]) -> list[Node]:

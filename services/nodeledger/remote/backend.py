@@ -9,10 +9,6 @@ from urllib.parse import quote
 import httpx
 from msgspec import structs
 
-from nodeledger.api import reads
-from nodeledger.api.parameters import Query, to_query
-from nodeledger.api.problems import Problem, error_of
-from nodeledger.api.reads import MAX_REQUEST_BYTES, MAX_REQUEST_EVENTS, READS, Read
 from nodeledger.config import setting
 from nodeledger.errors import InputError, StoreError
 from nodeledger.questions.base import Answer, Question
@@ -23,6 +19,10 @@ from nodeledger.remote.connection import (
     Retries,
     lines_of,
 )
+from nodeledger.routes import reads
+from nodeledger.routes.parameters import Query, to_query
+from nodeledger.routes.problems import Problem, error_of
+from nodeledger.routes.reads import MAX_REQUEST_BYTES, MAX_REQUEST_EVENTS, READS, Read
 from nodeledger.stores.base import Listener, ledger_name
 from nodeledger.watch.positions import position_text
 from nodeledger.watch.watching import WatchRequest
@@ -121,6 +121,7 @@ class RemoteBackend:
 
     def watch(self, request: WatchRequest) -> Iterator[WatchMessage]:
         """Once it has started it reconnects for ever, from the position of its last message."""
+        request = structs.replace(request, ledger=request.ledger or self.ledger)
         retries, started, lost = Retries(self._retry_seconds), False, False
         while True:
             try:

@@ -11,10 +11,10 @@ from urllib.parse import urlencode
 import httpx
 import msgspec
 
-from nodeledger.api import problems
-from nodeledger.api.parameters import Query
-from nodeledger.api.problems import Problem, error_of
 from nodeledger.errors import InputError, NodeledgerError, StoreError
+from nodeledger.routes import problems
+from nodeledger.routes.parameters import Query
+from nodeledger.routes.problems import Problem, error_of
 
 T = TypeVar("T")
 

@@ -8,6 +8,7 @@ from nodeledger.filters.index import match_node
 from nodeledger.hostlist import natural_key
 from nodeledger.lifecycle.state import Node, State
 from nodeledger.projections.picture import Picture
+from nodeledger.projections.reports import presence
 from nodeledger.questions.selecting import Chosen
 from nodeledger.questions.state import NodesQuestion
 from nodeledger.watch.feeds import Step
@@ -60,7 +61,7 @@ class Lens:
         seen: dict[datetime, list[str]] = {}
         for key in sorted(keys):
             node = step.after.nodes[key]
-            was, now = _presence(step.before, node), _presence(step.after, node)
+            was, now = presence(step.before, node), presence(step.after, node)
             if was == now or (cores := self._cores(change.ledger, step.after, key)) is None:
                 continue
             if was[1] == now[1] and now[0] is not None:
@@ -92,14 +93,3 @@ def _matching(
     if states and node.state not in states:
         return None
     return node.all_cores if where is None else match_node(ledger, node, where)
-
-
-def _presence(state: State, node: Node) -> tuple[datetime | None, bool]:
-    """The `last_seen` and `missing` of the node's report, which is too dear to make for each."""
-    key, missing = node.id.lower(), False
-    times = [sighting.time for sighting in node.sightings.values()]
-    for name in node.sightings:
-        if source := state.sources.get(name.lower()):
-            times.append(source.seen.get(key, source.polled))
-            missing |= key in source.missing
-    return max(times, default=None), missing

@@ -17,7 +17,7 @@ from nodeledger.web.follower import Follower, Mark
 from nodeledger.web.tally import counts, round_up
 from nodeledger_events.reports import Position
 
-SLICE_SECONDS = 0.25
+SLICE_SECONDS = 0.6
 _LEAST_SPAN_SECONDS, _HOUR = 60, 3600
 _SAMPLES_A_MARK = 6
 

@@ -8,13 +8,13 @@ from litestar.handlers import HTTPRouteHandler
 
 from nodeledger.api.answering import is_past, prepare
 from nodeledger.api.exchange import HEADERS, AnyRequest, grant_of, query_of
-from nodeledger.api.problems import problem_of
-from nodeledger.api.reads import Read
 from nodeledger.api.service import Service
 from nodeledger.api.yarn import questions
 from nodeledger.api.yarn.shapes import Shape, cluster_info
 from nodeledger.api.yarn.xml import to_xml
 from nodeledger.errors import NodeledgerError
+from nodeledger.routes.problems import problem_of
+from nodeledger.routes.reads import Read
 
 ROOT = "/ws/v1/cluster"
 # yarn-api-client takes a 200 from /cluster as the sign of an active ResourceManager.

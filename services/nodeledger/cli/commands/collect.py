@@ -16,8 +16,8 @@ from nodeledger.cli.output import note
 from nodeledger.connectors.collector import poll, polls
 from nodeledger.connectors.importer import Imported, Settings
 from nodeledger.connectors.polling import Poller, Scheduler
-from nodeledger.connectors.zones import zone_named
 from nodeledger.errors import InputError, StoreError
+from nodeledger.zones import zone_named
 
 _MAX_SECONDS = 7 * 86400
 

@@ -12,9 +12,9 @@ from nodeledger.cli.output import note
 from nodeledger.connectors import formats
 from nodeledger.connectors.importer import Settings, take_in
 from nodeledger.connectors.listing import Context, Document
-from nodeledger.connectors.zones import zone_named
 from nodeledger.errors import InputError
 from nodeledger.times import parse_instant
+from nodeledger.zones import zone_named
 
 
 def command(

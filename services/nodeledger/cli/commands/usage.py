@@ -19,6 +19,7 @@ from nodeledger.cli.output import (
     shown,
 )
 from nodeledger.questions.audit import UsageQuestion
+from nodeledger.zones import zone_named
 from nodeledger_events.audit import Usage, UsageRow
 
 # A reason holds only while a node is not at work, so these say nothing of it.
@@ -73,8 +74,6 @@ def command(
 
 def _local_zone() -> str:
     """Its name, since a server may answer. With no name, today's offset has to do."""
-    from nodeledger.connectors.zones import zone_named
-
     zone = zone_named(None)
     return getattr(zone, "key", None) or f"{datetime.now(UTC).astimezone(zone):%z}"
 

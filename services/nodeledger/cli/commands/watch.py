@@ -7,7 +7,6 @@ from datetime import datetime
 from nodeledger.cli.options import STORE, Output, StoreOptions, Where
 from nodeledger.cli.output import exact_time, note, note_if_empty, print_json, shown
 from nodeledger.text import csv_cell
-from nodeledger.watch.following import follow
 from nodeledger.watch.positions import position_text
 from nodeledger.watch.watching import WatchRequest
 from nodeledger_events import NodeReport
@@ -44,7 +43,7 @@ def command(
     request = WatchRequest(hosts=named, states=states, where=where, view=view, after=after)
     position = None
     with store.open() as backend, suppress(KeyboardInterrupt):
-        for message in follow(backend, request):
+        for message in backend.watch(request):
             if position is None and output == "csv":
                 _print_csv_row([*_CSV_HEADER, "position"])
             _print(message, output)

@@ -58,7 +58,7 @@ class Log:
         return self._cached_block(first, last)[sequence - int(first)]
 
     def record(self, sequence: int) -> Stored:
-        return self._decode(self.line(sequence), sequence, sequence)[0]
+        return next(self._decoded([self.line(sequence)], sequence))
 
     def lines(self, after: int = 0, upto: int | None = None) -> Iterator[bytes]:
         """The records' exact bytes, without their newlines."""
@@ -74,11 +74,11 @@ class Log:
     ) -> Iterator[Stored]:
         """In sequence order. With `start` or `end`, only those with start <= time <= end."""
         for first, last in self._spans(after, upto, start, end):
-            records = self._decode(self._read_block(first, last), first, last)
+            records = self._decoded(self._block_lines(first, last), first)
             if start is not None:
-                records = [record for record in records if record.time >= start]
+                records = (record for record in records if record.time >= start)
             if end is not None:
-                records = [record for record in records if record.time <= end]
+                records = (record for record in records if record.time <= end)
             yield from records
 
     def _spans(
@@ -103,34 +103,25 @@ class Log:
         if count > 0 and self.database.value(_COUNT_RECORDS, first, last, reach) != count:
             raise self._damaged(first, last, "is missing")
 
-    def _read_block(self, first: int, last: int) -> bytes:
+    def _block_lines(self, first: int, last: int) -> list[bytes]:
         """Lines `first` to `last`, which share a block, however it has been merged since."""
         low, high, blob = self.database.query(_READ_BLOCK, last)[0]
         try:
-            text = zstandard.decompress(blob)
+            lines = zstandard.decompress(blob).split(b"\n")
         except (zstandard.ZstdError, TypeError, MemoryError) as error:
             raise self._damaged(low, high, f"cannot be read ({error})") from None
-        if (low, high) == (first, last):
-            return text
-        return b"\n".join([*self._split(text, low, high)[first - low : last - low + 1], b""])
+        if lines.pop() or len(lines) != high - low + 1:
+            raise self._damaged(low, high, "has the wrong number of lines")
+        return lines[first - low : last - low + 1]
 
-    def _block_lines(self, first: int, last: int) -> list[bytes]:
-        return self._split(self._read_block(first, last), first, last)
-
-    def _split(self, text: bytes, first: int, last: int) -> list[bytes]:
-        lines = text.split(b"\n")
-        if lines.pop() or len(lines) != last - first + 1:
-            raise self._damaged(first, last, "has the wrong number of lines")
-        return lines
-
-    def _decode(self, text: bytes, first: int, last: int) -> list[Stored]:
+    def _decoded(self, lines: list[bytes], first: int) -> Iterator[Stored]:
+        # One at a time, so that each record reuses the memory of the last while that is still in
+        # the processor's cache. A replay is a third slower if it decodes a whole block first.
         try:
-            records = chain.decoder.decode_lines(text)
+            yield from map(chain.decoder.decode, lines)
         except (ValueError, RecursionError) as error:
+            last = first + len(lines) - 1
             raise self._damaged(first, last, f"does not decode ({error})") from None
-        if len(records) != last - first + 1:
-            raise self._damaged(first, last, "has the wrong number of lines")
-        return records
 
     def _damaged(self, first: int, last: int, problem: str) -> DamageError:
         return DamageError(

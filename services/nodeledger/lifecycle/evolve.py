@@ -5,6 +5,7 @@ Replay only evolves, so a change of the rules never rewrites history.
 
 from collections.abc import Callable
 from datetime import datetime
+from sys import intern
 from typing import Any
 
 from msgspec import Raw
@@ -118,16 +119,18 @@ def _set_drain(node: Node, change: wire.DrainChange, record: Stored) -> None:
 
 
 def _set_allocation(node: Node, change: wire.AllocationChange, record: Stored) -> None:
+    name = change.allocation
     if change.status != "started":
-        node.allocations.pop(change.allocation, None)
+        node.allocations.pop(name, None)
         return
-    node.allocations[change.allocation] = Allocation(
-        change.job,
+    # Allocations are most of a large state, so they share the text that they can.
+    node.allocations[name] = Allocation(
+        name if change.job == name else change.job,
         to_mask(change.cores),
         change.memory_mb,
-        change.queue,
+        intern(change.queue),
         change.user,
-        change.source,
+        intern(change.source),
         change.vcores,
         change.containers,
         record.time,

@@ -36,6 +36,7 @@ TABLES = {
     "polls": _INTERVALS,
 }
 INTERVAL_TABLES = {"past": "amendments", "source": "polls"}  # by what a record is about
+_ADD_IDS = "INSERT INTO ids SELECT CAST(key AS INTEGER), value FROM json_each(?) ORDER BY 1"
 _FIND_IDS = "SELECT hash, sequence FROM ids WHERE hash IN (SELECT value FROM json_each(?))"
 
 _steps_decoder = msgspec.msgpack.Decoder(list[int])
@@ -167,13 +168,14 @@ class Indexer:
     def __init__(self, log: Log, upto: int) -> None:
         self._log = log
         self.upto = upto
-        self._ids: dict[int, tuple[int, ...]] = {}
+        self._ids: dict[int, int] = {}
+        self._collisions: dict[int, list[int]] = {}  # the later sequences under one hash
         self._subjects: dict[str, list[int]] = {}
         self._intervals: dict[str, list[Interval]] = {}
 
     def add(self, sequence: int, record: Stored, event_hash: int | None) -> None:
-        if event_hash is not None:
-            self._ids[event_hash] = (*self._ids.get(event_hash, ()), sequence)
+        if event_hash is not None and self._ids.setdefault(event_hash, sequence) != sequence:
+            self._collisions.setdefault(event_hash, []).append(sequence)
         if record.subject is not None:
             self._subjects.setdefault(record.subject.lower(), []).append(sequence)
         if record.data.about in INTERVAL_TABLES and (interval := interval_of(record)):
@@ -192,7 +194,9 @@ class Indexer:
         return found
 
     def recent_ids(self, event_hash: int) -> tuple[int, ...]:
-        return self._ids.get(event_hash, ())
+        if event_hash not in self._ids:
+            return ()
+        return self._ids[event_hash], *self._collisions.get(event_hash, ())
 
     def flush(self, upto: int) -> None:
         try:
@@ -200,11 +204,13 @@ class Indexer:
         except DamageError:
             raise damaged(self._log) from None
         self._log.database.query("UPDATE indexed SET upto = ?", upto)
-        self.upto, self._ids, self._subjects, self._intervals = upto, {}, {}, {}
+        self.upto, self._ids, self._collisions = upto, {}, {}
+        self._subjects, self._intervals = {}, {}
 
     def _write(self) -> None:
-        database, ids, subjects = self._log.database, self._ids, sorted(self._subjects.items())
-        pairs = ((h, n) for h in sorted(ids) for n in ids[h])
+        database, subjects = self._log.database, sorted(self._subjects.items())
+        database.query(_ADD_IDS, msgspec.json.encode(self._ids).decode())
+        pairs = ((h, n) for h, sequences in self._collisions.items() for n in sequences)
         database.insert("INSERT INTO ids VALUES (?,?)", pairs)
         rows = ((key, found[0], pack_sequences(key, found)) for key, found in subjects)
         database.insert("INSERT INTO subjects VALUES (?,?,?)", rows)

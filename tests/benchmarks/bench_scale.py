@@ -28,13 +28,13 @@ def _costs(nodes, count):
 
 def _growth(label, base, grown, events, nodes):
     for job, before, after in zip(("Ingest", "Replay"), base, grown, strict=True):
-        ratio = after.seconds / before.seconds / events
+        ratio = after.cpu_seconds / before.cpu_seconds / events
         times = (
-            f"{after.seconds:,.1f} s for {events} times the events",
-            f"{before.seconds:,.1f} s",
+            f"{after.cpu_seconds:,.1f} s for {events} times the events",
+            f"{before.cpu_seconds:,.1f} s",
         )
         yield Row(
-            f"{job}, {label}: time for each event",
+            f"{job}, {label}: CPU time for each event",
             *times,
             ratio,
             f"at most {NOISE}",

@@ -96,6 +96,16 @@ def test_an_old_listing_is_all_or_nothing(cli):
     assert states(cli) == {"n1": "RUNNING", "n2": "RUNNING"}
 
 
+def test_an_old_listing_does_not_undo_a_later_one_that_changed_nothing(cli):
+    for day in ("2026-03-01", "2026-03-05"):
+        took(cli, slurm_node("n1"), "--time", day)
+    old = slurm_node("n1", "DOWN") + slurm_node("n2")
+    ran = take(cli, old, "--time", "2026-03-03")
+    assert (ran.status, "n1: stale" in ran.err, states(cli)) == (1, True, {"n1": "RUNNING"})
+    assert take(cli, old, "--time", "2026-03-03", "--keep-going").status == 1
+    assert states(cli) == {"n1": "RUNNING", "n2": "RUNNING"}
+
+
 def test_a_listing_is_of_the_time_that_it_states_where_it_can_be(cli):
     sample = shared_data("slurm/slurm-web/25.11_v0.0.44_nodes.json")
     cli.ok("import", sample)

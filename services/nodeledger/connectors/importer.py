@@ -76,11 +76,12 @@ def _record(
     backend: Backend, listings: Listings, settings: Settings, time: datetime, keep_going: bool
 ) -> Imported:
     plan = _plan(backend, listings, settings, time)
-    imported = Imported([], plan.unchanged, plan.notes)
+    imported = Imported(plan.refused.copy(), plan.unchanged, plan.notes)
     if not plan.events:
         return imported
     events = (planned.event for planned in plan.events)
-    receipt = send(backend, events, keep_going=keep_going, dry_run=settings.dry_run)
+    dry_run = settings.dry_run or (bool(plan.refused) and not keep_going)
+    receipt = send(backend, events, keep_going=keep_going, dry_run=dry_run)
     imported.written = receipt.written
     for planned, result in zip(plan.events, receipt.results, strict=True):
         is_quiet = result.outcome == "accepted" and not blocks(result)

@@ -6,10 +6,11 @@ from msgspec import UNSET, structs
 
 from nodeledger.connectors.listing import Listing, some
 from nodeledger.connectors.plan import Known, Plan
+from nodeledger.lifecycle.checks import stamp
 from nodeledger.lifecycle.state import DEFAULT_QUEUE
 from nodeledger.questions.state import QueuesQuestion
 from nodeledger.stores.base import MAIN
-from nodeledger_events import Observation, Poll
+from nodeledger_events import Observation, Poll, Refusal, Result
 from nodeledger_events.values import MAX_EVENT_BYTES
 
 _FEW_NAMES_BYTES = 4096
@@ -24,6 +25,9 @@ def observe(
     in_part, kept = [], []
     for node_id, name in subjects.items():
         seen, known = listing.nodes[name], plan.known.setdefault(node_id, Known(0, 0, True))
+        if stale := _stale(plan, known):
+            plan.refused.append((node_id[:80], Result("refused", refusal=stale)))
+            continue
         if name in listing.undersized:
             seen = _no_smaller(seen, known)
         elif not complete and seen.cores is not UNSET and seen.cores < known.cores:
@@ -44,6 +48,18 @@ def observe(
             )
     _add_queues(plan, listing, source)
     _add_poll(plan, subjects, source, complete, interval_seconds)
+
+
+def _stale(plan: Plan, known: Known) -> Refusal | None:
+    """A poll that saw no change moves no clock, so the recorder would let an older one undo it."""
+    last_seen = known.report.last_seen if known.report else None
+    if last_seen is None or last_seen <= plan.time:
+        return None
+    return Refusal(
+        "stale",
+        f"This listing, of {stamp(plan.time)}, is older than the last that had this node, of "
+        f"{stamp(last_seen)}. Import listings oldest first, or amend the past.",
+    )
 
 
 def _no_smaller(seen: Observation, known: Known) -> Observation:

@@ -14,7 +14,7 @@ from nodeledger.names import Directory, short_name
 from nodeledger.questions.state import NodesQuestion
 from nodeledger.sending import new_event
 from nodeledger.stores.base import MAIN
-from nodeledger_events import NodeReport
+from nodeledger_events import NodeReport, Result
 
 
 class Known(Struct, gc=False):
@@ -46,6 +46,7 @@ class Plan:
     events: list[Planned] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     listed: set[str] = field(default_factory=set)  # the nodes that its schedulers saw
+    refused: list[tuple[str, Result]] = field(default_factory=list)  # not worth sending
     unchanged: int = 0
 
     @classmethod

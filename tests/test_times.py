@@ -29,6 +29,10 @@ NOW = datetime.fromisoformat("2026-03-29T04:00:00+02:00")
         ("now", "2026-03-29T02:00Z"),
         ("2 hours ago", "2026-03-29T00:00Z"),
         ("yesterday 14:00", "2026-03-28T13:00Z"),
+        ("today", "2026-03-28T23:00Z"),
+        ("Yesterday", "2026-03-27T23:00Z"),
+        ("February", "2026-01-31T23:00Z"),
+        ("March 2026", "2026-02-28T23:00Z"),
         ("last Tuesday 03:12", "2026-03-24T02:12Z"),
     ],
 )
@@ -42,6 +46,7 @@ def test_spellings(text, instant):
         ("03/04/2026", "ambiguous"),
         ("3.4.2026 10:00", "ambiguous"),
         ("13/04/26", "ambiguous"),
+        ("a", "not a time"),
         ("2026-03-29 02:30", "clocks changed"),
         ("2026-10-25 02:30", "clocks changed"),
         *((text, "not a time") for text in ("2026-13-01", "3/4", "12", "", "soon", "0001-01-01")),

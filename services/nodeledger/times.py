@@ -27,6 +27,8 @@ def parse_instant(text: str, zone: tzinfo | None = None, now: datetime | None = 
 def _parse(text: str, now: datetime) -> datetime | None:
     if text.lower() == "now":
         return now
+    if text.lower() in ("today", "yesterday"):
+        text += " 00:00"
     if re.fullmatch(r"@?\d{9,10}(\.\d+)?", text):
         return datetime.fromtimestamp(float(text.lstrip("@")), UTC)
     if _CLOCK.fullmatch(text):
@@ -39,6 +41,8 @@ def _parse(text: str, now: datetime) -> datetime | None:
         day = date(int(match[1]), int(match[2]), int(match[3]))
         return _on_day(str(day), match[4], now)
     if _NO_YEAR.search(text) or not re.search(r"[^\W\d]", text):
+        return None
+    if text.isalpha() and len(text) < 3:  # dateparser reads "a" as January
         return None
     return _in_words(text, now)
 
@@ -66,7 +70,11 @@ def _in_words(text: str, now: datetime) -> datetime | None:
     import dateparser
 
     def read(base: datetime) -> datetime | None:
-        settings = {"RELATIVE_BASE": base.replace(tzinfo=None), "PREFER_DATES_FROM": "past"}
+        settings = {
+            "RELATIVE_BASE": base.replace(tzinfo=None),
+            "PREFER_DATES_FROM": "past",
+            "PREFER_DAY_OF_MONTH": "first",
+        }
         phrase = re.sub(r"(?i)\blast (?=(mon|tues|wednes|thurs|fri|satur|sun)day)", "", text)
         return dateparser.parse(phrase, languages=["en"], settings=settings)
 
@@ -93,6 +101,8 @@ def instant(value: datetime | str | None) -> datetime | None:
     """An instant as a program or a person gives it."""
     if isinstance(value, str):
         return parse_instant(value)
+    if not isinstance(value, datetime | None):
+        raise InputError(f"{value!r:.100} is no time. Give a datetime or text.", "bad_time")
     if value is not None and value.tzinfo is None:
         raise InputError(f"The time {value} has no zone. Give it a tzinfo.", "bad_time")
     return value

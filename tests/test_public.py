@@ -48,3 +48,11 @@ def test_bad_arguments_are_input_errors(ledger):
         ledger.nodes(at=datetime.fromisoformat("2026-03-01"))
     with pytest.raises(InputError, match="JSON"):
         ledger.record([{"id": object()}])
+    with pytest.raises(InputError, match="Give a datetime"):
+        ledger.nodes(at=minute(1).date())
+
+
+def test_a_single_event_is_not_taken_apart(ledger):
+    with pytest.raises(InputError, match="in a list"):
+        ledger.record(event("node.lost", "n1"), keep_going=True)
+    assert ledger.checkpoint().sequence == 1

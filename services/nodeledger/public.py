@@ -5,6 +5,8 @@ from datetime import datetime
 from os import PathLike, fspath
 from typing import Any, Self
 
+from msgspec import Struct
+
 from nodeledger.backend import Backend, LocalBackend, open_store
 from nodeledger.config import find_place, setting
 from nodeledger.errors import InputError, RefusedError
@@ -65,6 +67,9 @@ class Session:
 
         If any is refused or late, none is written and RefusedError is raised, unless `keep_going`.
         """
+        if isinstance(events, Mapping | bytes | str | Struct):
+            # Its keys or its letters would each be taken for an event.
+            raise InputError("`record` takes several events. Put a single one in a list.")
         receipt = send(self._backend, map(encode, events), keep_going=keep_going, dry_run=dry_run)
         # On Kafka, another producer may overtake a batch that passed its trial.
         done = "It was written, but see" if receipt.written else "Nothing was written, due to"

@@ -143,3 +143,21 @@ def test_a_folder_that_cannot_be_used_exits_3(cli):
 @pytest.mark.parametrize("command", command_modules())
 def test_every_command_has_help(cli, command):
     assert f"Usage: nodeledger {command}" in cli.ok(command, "--help").out
+
+
+def test_a_node_that_is_not_there_is_explained(filled):
+    assert "at that instant" in filled("node", "gros-2", "--at", "2020-01-01").err
+    filled.ok("emit", "node.removed", "gros-2")
+    for command in ("node", "nodes", "drain"):
+        ran = filled(command, "gros-2")
+        assert (ran.status, "gros-2.nancy.example was removed" in ran.err) == (2, True)
+
+
+def test_slips_in_an_order_record_nothing(filled):
+    before = filled.json("checkpoint")
+    ran = filled("emit", "node.registered", "n[1-2]", "cores=1", "memory_mb=1")
+    assert (ran.status, "host range" in ran.err) == (2, True)
+    for seconds in ("nan", "-1"):
+        ran = filled("drain", "gros-1", "--timeout", seconds)
+        assert (ran.status, f"--timeout is {seconds}" in ran.err) == (2, True)
+    assert filled.json("checkpoint") == before

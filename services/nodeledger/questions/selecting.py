@@ -6,7 +6,7 @@ from typing import NamedTuple
 from nodeledger import hostlist
 from nodeledger.errors import InputError, NotFoundError, suggestion
 from nodeledger.lifecycle.state import Node, View
-from nodeledger.names import Directory
+from nodeledger.names import Directory, short_name
 from nodeledger.projections.picture import Picture, Selection
 from nodeledger.questions.base import several_ledgers
 from nodeledger_events import NodeState
@@ -104,7 +104,20 @@ def _named(pictures: list[Picture], hosts: str | None) -> set[str] | None:
     if any(hosts.lower() in picture.state.nodes for picture in pictures):
         return {hosts.lower()}
     directory = Directory(_ids(pictures))
-    return {directory.get(name).lower() for name in hostlist.expand(hosts)}
+    return {_key(pictures, directory, name) for name in hostlist.expand(hosts)}
+
+
+def _key(pictures: list[Picture], directory: Directory, name: str) -> str:
+    if found := directory.find(name):
+        return found.lower()
+    _refuse_if_removed(pictures, name.lower(), short=True)
+    if pictures[0].at is not None:
+        raise NotFoundError(
+            f"No node is named {name[:200]!r} at that instant.{suggestion(name, _ids(pictures))} "
+            "`nodeledger history` shows when a node was known.",
+            "unknown_node",
+        )
+    return directory.get(name).lower()
 
 
 def find_node(pictures: list[Picture], name: str) -> tuple[Picture, Node]:
@@ -112,16 +125,18 @@ def find_node(pictures: list[Picture], name: str) -> tuple[Picture, Node]:
     key = name.lower()
     if not any(key in picture.state.nodes for picture in pictures):
         _refuse_if_removed(pictures, key)
-        key = Directory(_ids(pictures)).get(name).lower()
+        key = _key(pictures, Directory(_ids(pictures)), name)
     having = [picture for picture in pictures if key in picture.state.nodes]
     if len(having) > 1:
         raise several_ledgers(f"Several ledgers have {name!r}", [p.ledger for p in having])
     return having[0], having[0].state.nodes[key]
 
 
-def _refuse_if_removed(pictures: list[Picture], key: str) -> None:
+def _refuse_if_removed(pictures: list[Picture], key: str, short: bool = False) -> None:
     for picture in pictures:
-        if node := picture.state.removed.get(key):
+        removed = picture.state.removed
+        by_short_name = (node for k, node in removed.items() if short and short_name(k) == key)
+        if node := removed.get(key) or next(by_short_name, None):
             raise NotFoundError(
                 f"{node.id} was removed at {node.clock.isoformat()}. Look at an earlier instant "
                 "with --at, or at its history.",

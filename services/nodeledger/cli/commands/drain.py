@@ -2,6 +2,7 @@ from nodeledger.cli.options import STORE, Actor, Output, Reason, StoreOptions
 from nodeledger.cli.orders import events_for, node_ids
 from nodeledger.cli.outcomes import send_each
 from nodeledger.cli.output import note
+from nodeledger.errors import InputError
 
 
 def command(
@@ -21,6 +22,8 @@ def command(
     timeout
         Seconds after which a running recorder ends the work that is left.
     """
+    if timeout is not None and not timeout >= 0:  # JSON would turn nan into no deadline
+        raise InputError(f"--timeout is {timeout:g}. Give the seconds to wait, 0 or more.")
     with store.open() as backend:
         data = {"reason": reason, "timeout_seconds": timeout}
         events = events_for(node_ids(backend, hosts), "node.drain_ordered", data, actor)

@@ -6,10 +6,12 @@ from cyclopts import Parameter
 
 from nodeledger.backend import Backend, local_user
 from nodeledger.cli.options import STORE, Actor, Output, Reason, StoreOptions, understood
-from nodeledger.cli.orders import SOURCE, node_ids
+from nodeledger.cli.orders import SOURCE
 from nodeledger.cli.outcomes import send_each
 from nodeledger.errors import InputError, NotFoundError
+from nodeledger.questions.state import NodeQuestion
 from nodeledger.sending import full_type, new_event
+from nodeledger.stores.base import MAIN
 from nodeledger_events.decoding import EVENT_TYPES
 
 
@@ -57,11 +59,17 @@ def command(
 
 def _whole_id(backend: Backend, kind: str, subject: str) -> str:
     """A short name means the known node that has it. The recorder judges an unknown one."""
-    if not kind.startswith(("nodeledger.node.", "nodeledger.cores.")) or set(subject) & set("[], "):
+    if not kind.startswith(("nodeledger.node.", "nodeledger.cores.")) or not subject.strip():
         return subject
     try:
-        return node_ids(backend, [subject])[0]
+        return backend.ask(NodeQuestion(node=subject, ledger=backend.ledger or MAIN)).node_id
     except NotFoundError:
+        if set(subject) & set("[,"):
+            # It would stay in the ledger for ever, as one node of that name.
+            raise InputError(
+                f"`emit` takes one node, and {subject[:80]!r} is a host range. Run it for each, "
+                "or `nodeledger import` an inventory."
+            ) from None
         return subject
 
 

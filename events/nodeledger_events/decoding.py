@@ -89,6 +89,8 @@ def _check_extension(name: str, value: object) -> None:
 
 def _explain(problem: str, fields: dict[str, Any]) -> str:
     kind = fields.get("type")
+    if kind in ("nodeledger.accepted", "nodeledger.refused"):
+        return "This is a record, not an event. An export goes to `nodeledger restore`."
     if isinstance(kind, str) and kind not in EVENT_TYPES:
         nearest = get_close_matches(kind[:80].lower(), EVENT_TYPES, n=1, cutoff=0)[0]
         return f"Unknown type {kind[:80]!r} at `$.type`. The nearest is {nearest}."

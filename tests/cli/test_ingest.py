@@ -115,3 +115,13 @@ def test_a_dry_run_counts_and_leaves_no_trace(cli, tmp_path):
 def test_a_missing_file_is_named(cli):
     ran = cli("ingest", "nowhere.jsonl")
     assert (ran.status, "nowhere.jsonl: No such file" in ran.err) == (2, True)
+
+
+def test_a_file_of_another_kind_is_sent_to_its_command(cli, tmp_path):
+    (tmp_path / "nodes.txt").write_text("NodeName=n1 CPUTot=8\n")
+    assert "`nodeledger import`" in cli("ingest", tmp_path / "nodes.txt").err
+    cli.ok("ingest", "-", stdin=lines(GOOD[:1]))
+    (tmp_path / "export").write_text(cli.ok("export").out)
+    for command in ("ingest", "import"):
+        ran = cli(command, tmp_path / "export")
+        assert (ran.status, "`nodeledger restore`" in ran.err) == (2, True)

@@ -28,13 +28,13 @@ class Tally:
         self.written = False  # On Kafka a batch that passed its trial may yet have a refusal.
         self._recorded = recorded
         self._keep_going = keep_going
-        self._malformed = False
+        self.malformed = False
 
     def add(self, result: Result, place: object, prefix: str = "") -> None:
         self.counts.add(result)
         if result.refusal or (result.late and not self._keep_going):
             self.problems += 1
-            self._malformed |= bool(result.refusal and result.refusal.code in _MALFORMED)
+            self.malformed |= bool(result.refusal and result.refusal.code in _MALFORMED)
             if self.problems <= _MAX_NAMED:
                 note(printable(f"{prefix}{place}: {self._describe(result)}"))
 
@@ -57,7 +57,7 @@ class Tally:
             note("Nothing was written. Mend the cause and run it again, or add --keep-going.")
             self.counts.accepted = 0
         print_counts(structs.asdict(self.counts) | more, output)
-        return 0 if not self.problems else 2 if rejected and self._malformed else 1
+        return 0 if not self.problems else 2 if rejected and self.malformed else 1
 
 
 def print_counts(counts: dict[str, int], output: str) -> None:

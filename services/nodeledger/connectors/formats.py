@@ -20,6 +20,7 @@ _OTHER_NAMES = {"csv": "inventory", "refapi": "grid5000", "hpc": "hpcpack"}
 # Nodes are declared, then seen, and then given a past.
 _ROLES = ("inventory", "scheduler", "history")
 _NEAR_MISSES = {
+    rb'"type":"nodeledger\.(accepted|refused)"': "is an export, which `nodeledger restore` takes",
     rb'(?s)^\s*[\[{].*?"specversion"': "holds events, which `nodeledger ingest` records",
     rb"^(PK\x03\x04|\xd0\xcf\x11\xe0)": "is a workbook or an archive. Save the sheet as CSV",
     rb"^(\xff\xfe|\xfe\xff)": "is in UTF-16. Save it as UTF-8",

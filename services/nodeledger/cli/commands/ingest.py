@@ -51,6 +51,8 @@ def command(
                 submit(batch)
     if tally.counts == Counts():
         note("There were no events to read.")
+    elif tally.malformed and tally.counts == Counts(refused=tally.counts.refused):
+        note("If this is a scheduler's output or a sheet, give it to `nodeledger import`.")
     return tally.finish(output, dry_run)
 
 

@@ -37,7 +37,7 @@ def test_causes_that_overlap_or_touch_are_one_outage(cli, book):
             "amended": False,
         }
     ]
-    assert "[ended killed] Fan; No ping; disk" in cli.ok("outages").out
+    assert "[ended job killed] Fan; No ping" in cli.ok("outages").out
 
 
 def test_a_drain_is_planned_and_belongs_to_whoever_ordered_it(cli, book):

@@ -177,7 +177,9 @@ class UsageQuestion(Question[Usage], frozen=True, kw_only=True):
         if scope.end < (_least(self.end, self.at) or scope.end):
             notes.append("The window was cut at the present, since nothing later is known.")
         if self.end is None and self.at is None and scope.start == scope.end:
-            notes.append("The window has no length, since no record is later. Give it an end.")
+            notes.append(
+                "The window has no length, since no record is later. Give it an end, as --to now."
+            )
         lookups = scope.lookups.values() if self.start is None else ()
         if any(lookup.amendments(None, scope.start - TICK) for lookup in lookups):
             notes.append(

@@ -59,7 +59,8 @@ def _print_outages(answer: OutageList) -> None:
 
 def _table_row(outage: Outage, with_ledger: bool) -> dict[str, object]:
     jobs = ",".join(outage.jobs[:_MAX_JOBS]) + (",…" if outage.jobs[_MAX_JOBS:] else "")
-    marks = ["[amended]" if outage.amended else "", f"[ended {jobs}]" if jobs else ""]
+    ended = f"[ended {'jobs' if outage.jobs[1:] else 'job'} {jobs}]"
+    marks = ["[amended]" if outage.amended else "", ended if jobs else ""]
     return {
         "NODE": f"{outage.ledger}:{outage.node_id}" if with_ledger else outage.node_id,
         "FROM": outage.start,

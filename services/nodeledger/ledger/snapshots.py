@@ -25,7 +25,7 @@ logger = logging.getLogger("nodeledger")
 
 def interval(state: State) -> int:
     """Records between snapshots. It grows with the state, so their cost for each record is flat."""
-    return max(5_000, 3 * len(state.nodes))
+    return max(5_000, 2 * len(state.nodes))
 
 
 def sequences(log: Log, upto: int, at: datetime | None = None) -> Iterator[int]:

@@ -1,6 +1,7 @@
 """Node reports: YARN's NodeReport, with who, why and since when."""
 
 from datetime import datetime
+from operator import attrgetter
 
 import nodeledger_events as wire
 from nodeledger.cpulist import to_list
@@ -18,8 +19,11 @@ from nodeledger.lifecycle.state import (
 from nodeledger.projections.picture import Picture
 from nodeledger_events.values import PropertyValue
 
+_COUNTED = attrgetter("vcores")
+
 
 def node_report(picture: Picture, node: Node) -> wire.NodeReport:
+    # A list has tens of thousands of these, and most parts of most are empty.
     orders = _drain_reports(picture, node) if node.drains else []
     sighting = next(reversed(node.sightings.values()), None)
     last_seen, missing = presence(picture.state, node)
@@ -44,11 +48,11 @@ def node_report(picture: Picture, node: Node) -> wire.NodeReport:
         native_state=sighting.native_state if sighting else None,
         last_seen=last_seen,
         missing=missing,
-        faults=_fault_reports(node),
+        faults=_fault_reports(node) if node.faults else [],
         drain=orders[0] if orders else None,
         drain_orders=orders,
         allocations=_allocation_reports(node),
-        reservations=_reservation_reports(picture, node),
+        reservations=_reservation_reports(picture, node) if node.reservations else [],
         properties=_own_copy(node.properties),
         cores=wire.CoreLists(
             to_list(masks[OFFLINE]),
@@ -57,8 +61,8 @@ def node_report(picture: Picture, node: Node) -> wire.NodeReport:
             to_list(masks[DRAINING]),
             to_list(masks[RESERVED]),
         ),
-        disabled_cores=to_list(node.disabled_cores),
-        core_numbers_known=not any(held.vcores for held in node.allocations.values()),
+        disabled_cores=to_list(node.disabled_cores) if node.disabled else "",
+        core_numbers_known=not any(map(_COUNTED, node.allocations.values())),
     )
 
 

@@ -161,3 +161,14 @@ def test_slips_in_an_order_record_nothing(filled):
         ran = filled("drain", "gros-1", "--timeout", seconds)
         assert (ran.status, f"--timeout is {seconds}" in ran.err) == (2, True)
     assert filled.json("checkpoint") == before
+
+
+def test_closed_streams_give_no_traceback(cli):
+    closing = ["sh", "-c", '"$@" <&- >&-', "sh"]
+    ran = subprocess.run([*closing, *cli.argv("ingest", "-")], capture_output=True, check=False)
+    assert (ran.returncode, ran.stderr) == (0, b"There were no events to read.\n")
+
+
+def test_a_pattern_that_misses_is_offered_whole_ids(filled):
+    ran = filled.ok("nodes", "--where", "host LIKE 'gros-2'")
+    assert "The nearest: 'gros-2.nancy.example'" in ran.err

@@ -34,6 +34,9 @@ PLAIN = Parameter(negative=(), show_default=False)
 def main() -> None:
     # A state is many small objects and no cycles, so frequent collections only cost time.
     gc.set_threshold(100_000, 20, 100)
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # closed by whatever started this
+            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), mode))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(run(sys.argv[1:]))

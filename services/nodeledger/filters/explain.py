@@ -71,7 +71,7 @@ def _explain_one(test: Test, written: str, inventory: Inventory) -> Iterator[str
         )
     elif isinstance(tree, Comparison) and tree.operator == "LIKE":
         stem = "".join(map(str, constants([tree.right]))).replace("%", "")
-        yield f"No node has {render(tree)[:200]}. {_nearest(name, stem, inventory)}"
+        yield f"No node has {render(tree)[:200]}. {_nearest(name, stem, inventory, whole=True)}"
     elif isinstance(tree, Comparison | Between):
         yield f"No node has {render(tree)[:200]}. {_range(values)}"
 
@@ -85,7 +85,8 @@ def _advice(name: str, wanted: Scalar, inventory: Inventory) -> str:
     return nearest
 
 
-def _nearest(name: str, wanted: Scalar, inventory: Inventory) -> str:
+def _nearest(name: str, wanted: Scalar, inventory: Inventory, whole: bool = False) -> str:
+    """A pattern is tried on a host's `whole` id, so a short name would be no help to it."""
     counts = inventory.counts(name)
     target = scalars.number(wanted)
     numbers = {number for value in counts if (number := scalars.number(value)) is not None}
@@ -94,7 +95,7 @@ def _nearest(name: str, wanted: Scalar, inventory: Inventory) -> str:
         return f"The nearest: {', '.join(map(_shown, near))}."
     text = str(wanted).lower()[:100]
     spellings = {str(value).lower(): value for value in counts}
-    if name in HOST_NAMES and "." not in text:
+    if name in HOST_NAMES and "." not in text and not whole:
         spellings = {short: short for short in map(scalars.short_name, spellings)}
     close = [spelling for spelling in spellings if text and text in spelling][:3]
     if close := close or get_close_matches(text, spellings):

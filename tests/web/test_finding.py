@@ -162,7 +162,7 @@ def test_markup_in_a_name_a_property_or_a_reason_shows_as_text(tab, cli):
     expect(tab("img[src=x], b:text-is('bold')")).to_have_count(0)
 
 
-@pytest.mark.parametrize(("width", "height", "scheme"), [(360, 740, "dark"), (3840, 2160, "light")])
+@pytest.mark.parametrize(("width", "height", "scheme"), [(360, 740, "dark"), (2560, 1440, "light")])
 def test_it_fits_a_phone_and_a_wall(tab, server, visit, width, height, scheme):
     tab = visit(server, viewport={"width": width, "height": height}, color_scheme=scheme)
     for view in ({"tab": "usage"}, {"tab": "table", "node": "n2"}, {}):

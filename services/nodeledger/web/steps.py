@@ -77,9 +77,8 @@ def _candidates(log: Log, upto: int, instant: datetime, side: str) -> list[Store
     for edge, first, last in log.database.query(side, instant.timestamp(), upto):
         if nearest and _is_no_nearer(edge, nearest[0].time.timestamp(), side):
             break
-        records = nearest + list(
-            filter(_counts, log.records(first - 1, min(last, upto), start, end))
-        )
+        block = log.records(first - 1, min(last, upto), start, end)
+        records = [*nearest, *filter(_changes_something, block)]
         least = min((abs(record.time - instant) for record in records), default=None)
         nearest = [record for record in records if abs(record.time - instant) == least]
     return nearest
@@ -89,5 +88,5 @@ def _is_no_nearer(edge: float, found: float, side: str) -> bool:
     return edge >= found if side is _AFTER else edge <= found
 
 
-def _counts(record: Stored) -> bool:
+def _changes_something(record: Stored) -> bool:
     return bool(record.data.changes) and record.data.about != "source"

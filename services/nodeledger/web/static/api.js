@@ -62,7 +62,13 @@ export async function ask(path, query) {
   return (await request(path, query)).json().catch(unreachable);
 }
 
-/** Records one event. @param {string} ledger @param {string} type @param {string} subject @param {object} data */
+/**
+ * Records one event.
+ * @param {string} ledger
+ * @param {string} type
+ * @param {string} subject
+ * @param {object} data
+ */
 export async function post(ledger, type, subject, data) {
   const id = [...crypto.getRandomValues(new Uint32Array(4))].map((n) => n.toString(36)).join("");
   const event = { specversion: "1.0", id, source: "/page", type, subject, data };

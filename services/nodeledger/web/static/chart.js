@@ -76,7 +76,13 @@ function stack({ cores }, states) {
   });
 }
 
-/** @param {Context} context @param {Scale} scale @param {Series} series @param {ReturnType<typeof stack>} stacks @param {number} most */
+/**
+ * @param {Context} context
+ * @param {Scale} scale
+ * @param {Series} series
+ * @param {ReturnType<typeof stack>} stacks
+ * @param {number} most
+ */
 function drawAreas(context, scale, { start, step }, stacks, most) {
   for (const { state, tops } of stacks.toReversed()) {
     context.beginPath();
@@ -111,7 +117,12 @@ function drawAxes(context, scale, most) {
   }
 }
 
-/** A mark is the larger for more outages. @param {Context} context @param {Scale} scale @param {Mark[]} marks */
+/**
+ * A mark is the larger for more outages.
+ * @param {Context} context
+ * @param {Scale} scale
+ * @param {Mark[]} marks
+ */
 function drawOutages(context, scale, marks) {
   const most = Math.max(4, ...marks.map((mark) => mark.count));
   context.fillStyle = colour("lost");
@@ -128,7 +139,13 @@ function drawOutages(context, scale, marks) {
   context.globalAlpha = 1;
 }
 
-/** Fades what the rest of the page does not cover. @param {Context} context @param {Scale} scale @param {number} from @param {number} to */
+/**
+ * Fades what the rest of the page does not cover.
+ * @param {Context} context
+ * @param {Scale} scale
+ * @param {number} from
+ * @param {number} to
+ */
 function veil(context, scale, from, to) {
   context.fillStyle = colour("card");
   context.globalAlpha = 0.36;
@@ -136,7 +153,13 @@ function veil(context, scale, from, to) {
   context.globalAlpha = 1;
 }
 
-/** A cursor outside the window is a hollow knob at its edge. @param {Context} context @param {Scale} scale @param {number} seconds @param {string} name */
+/**
+ * A cursor outside the window is a hollow knob at its edge.
+ * @param {Context} context
+ * @param {Scale} scale
+ * @param {number} seconds
+ * @param {string} name
+ */
 function drawCursor(context, scale, seconds, name) {
   const [x, { unit, top, bottom }] = [scale.within(scale.x(seconds)), scale];
   const inside = Math.abs(x - scale.x(seconds)) < unit;

@@ -20,7 +20,8 @@ const quoted = (text) => `'${text.replaceAll("'", "''")}'`;
 /** @param {NodeReport} report @param {CoreReport[]} cores */
 export function coresSection(report, cores) {
   const { used, capability } = report;
-  const note = `${number(used.vcores)} of ${number(capability.vcores)} in use · ${size(used.memory_mb)} of ${size(capability.memory_mb)}`;
+  const memory = `${size(used.memory_mb)} of ${size(capability.memory_mb)}`;
+  const note = `${number(used.vcores)} of ${number(capability.vcores)} in use · ${memory}`;
   const lists = CORE_STATES.filter((state) => report.cores[state]).map((state) =>
     el("span", {}, swatch(state), `${capital(state)} ${report.cores[state]}`),
   );

@@ -50,7 +50,11 @@ export function fill(parent, ...children) {
   }
 }
 
-/** An element with the same attributes is kept, with its listeners. @param {Node} parent @param {Node[]} wanted */
+/**
+ * An element with the same attributes is kept, with its listeners.
+ * @param {Node} parent
+ * @param {Node[]} wanted
+ */
 function mend(parent, wanted) {
   const old = [...parent.childNodes];
   wanted.forEach((child, index) => {
@@ -62,7 +66,11 @@ function mend(parent, wanted) {
   for (const child of old.slice(wanted.length)) child.remove();
 }
 
-/** @param {HTMLSelectElement} select @param {string[][]} options Values and labels. @param {string} value */
+/**
+ * @param {HTMLSelectElement} select
+ * @param {string[][]} options Values and labels.
+ * @param {string} value
+ */
 export function offer(select, options, value) {
   const all = options.some(([known]) => known === value) ? options : [...options, [value, value]];
   fill(select, ...all.map(([each, label]) => el("option", { value: each }, label)));
@@ -83,8 +91,12 @@ export function viewLink(changes, ...children) {
   return el("a", { href: link(changes), "data-key": JSON.stringify(changes), click }, ...children);
 }
 
-/** Sizes a canvas for a sharp picture, and gives its context, cleared.
- * @param {HTMLCanvasElement} canvas @param {number} width @param {number} height In device pixels. */
+/**
+ * Sizes a canvas for a sharp picture, and gives its context, cleared.
+ * @param {HTMLCanvasElement} canvas
+ * @param {number} width
+ * @param {number} height In device pixels.
+ */
 export function surface(canvas, width, height) {
   canvas.width = width;
   canvas.height = height;

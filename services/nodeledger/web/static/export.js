@@ -29,8 +29,11 @@ export function download(name, csv) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-/** Runs an action on each click, and tells the user if it fails.
- * @param {HTMLElement} button @param {() => Promise<unknown>} action */
+/**
+ * Runs an action on each click, and tells the user if it fails.
+ * @param {HTMLElement} button
+ * @param {() => Promise<unknown>} action
+ */
 export function onClick(button, action) {
   button.addEventListener("click", () =>
     action().catch((error) => toast(asProblem(error).message)),

@@ -35,7 +35,8 @@ export function duration(seconds) {
   /** @type {(unit: number, name: string, part: number, partName: string) => string} */
   const inUnits = (unit, name, part, partName) => {
     const rest = Math.floor((whole % unit) / part);
-    return `${number(Math.floor(whole / unit))} ${name}${rest && whole < 10 * unit ? ` ${rest} ${partName}` : ""}`;
+    const tail = rest && whole < 10 * unit ? ` ${rest} ${partName}` : "";
+    return `${number(Math.floor(whole / unit))} ${name}${tail}`;
   };
   if (whole >= DAY) return inUnits(DAY, "d", HOUR, "h");
   if (whole >= HOUR) return inUnits(HOUR, "h", MINUTE, "min");

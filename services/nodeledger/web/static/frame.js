@@ -20,7 +20,11 @@ export class Picture {
     this.count = layout.ids.length;
   }
 
-  /** Nothing for a node that was not known yet. @param {number} tile @returns {NodeState | undefined} */
+  /**
+   * Nothing for a node that was not known yet.
+   * @param {number} tile
+   * @returns {NodeState | undefined}
+   */
   state(tile) {
     return NODE_STATES[this.frame.tiles.state.charCodeAt(tile) - 48];
   }

@@ -16,7 +16,13 @@ const natural = new Intl.Collator("en", { numeric: true }).compare;
  * @property {boolean} [numeric]
  */
 
-/** @template Row @param {HTMLElement} holder @param {Column<Row>[]} columns @param {Row[]} rows @param {string} ifEmpty */
+/**
+ * @template Row
+ * @param {HTMLElement} holder
+ * @param {Column<Row>[]} columns
+ * @param {Row[]} rows
+ * @param {string} ifEmpty
+ */
 export function drawGrid(holder, columns, rows, ifEmpty) {
   if (!rows.length) return fill(holder, el("p", { class: "nothing" }, ifEmpty));
   const pages = Math.ceil(rows.length / PAGE_ROWS);

@@ -44,7 +44,7 @@ function notice() {
     return `Nothing was heard from ${source} for ${duration(cursorSeconds() - secondsOf(polled))}. `;
   });
   const known = [
-    `Only what was known up to record ${view.upto}. `,
+    `As known up to record ${view.upto}. `,
     viewLink({ upto: "" }, "Use every record"),
   ];
   return view.upto ? [...silences, ...known] : silences;

@@ -55,8 +55,12 @@ function place({ frame, layout }, width, height, unit) {
 const shortened = (label) =>
   label.length > MAX_LABEL_LETTERS ? `${label.slice(0, MAX_LABEL_LETTERS)}…` : label;
 
-/** The short names, or else their numbers, if every one fits.
- * @param {string[]} ids @param {number} room @param {string} inFont */
+/**
+ * The short names, or else their numbers, if every one fits.
+ * @param {string[]} ids
+ * @param {number} room
+ * @param {string} inFont
+ */
 function namesWithin(ids, room, inFont) {
   const short = ids.map((id) => (/^[\d.]+$/.test(id) ? id : id.split(".")[0]));
   const numbers = short.map((name) => /\d+$/.exec(name)?.[0] ?? name);
@@ -111,7 +115,12 @@ function drawLabels(context, { packing, labels }, unit) {
   }
 }
 
-/** @param {CanvasRenderingContext2D} context @param {Picture} shown @param {Placed} plan @param {number} unit */
+/**
+ * @param {CanvasRenderingContext2D} context
+ * @param {Picture} shown
+ * @param {Placed} plan
+ * @param {number} unit
+ */
 function drawNames(context, shown, { packing, painter: { size }, names }, unit) {
   context.font = font(0.68 * unit);
   context.textAlign = "center";

@@ -49,9 +49,14 @@ function lowest(groups, width, measures) {
   return best;
 }
 
-/** Boxes of so many rows, set like words in lines.
- * @param {Group[]} groups @param {number} width @param {number} rows @param {Measures} measures
- * @returns {Packing} */
+/**
+ * Boxes of so many rows, set like words in lines.
+ * @param {Group[]} groups
+ * @param {number} width
+ * @param {number} rows
+ * @param {Measures} measures
+ * @returns {Packing}
+ */
 function shelve(groups, width, rows, measures) {
   const { pitch, label, gap } = measures;
   const widest = Math.max(1, Math.floor(width / pitch));
@@ -71,8 +76,13 @@ function shelve(groups, width, rows, measures) {
   return { ...measures, boxes, height: bottom };
 }
 
-/** Widens the gaps between labelled groups a little, so that the map fills its room.
- * @param {Packing} packing @param {number} width @param {number} height @returns {Packing} */
+/**
+ * Widens the gaps between labelled groups a little, so that the map fills its room.
+ * @param {Packing} packing
+ * @param {number} width
+ * @param {number} height
+ * @returns {Packing}
+ */
 export function spread(packing, width, height) {
   const { boxes, label } = packing;
   if (!label) return packing;
@@ -94,7 +104,12 @@ export function corner(box, nth, pitch) {
   return [box.x + (nth % box.columns) * pitch, box.y + Math.floor(nth / box.columns) * pitch];
 }
 
-/** The group and the tile at a point. @param {Packing} packing @param {number} x @param {number} y */
+/**
+ * The group and the tile at a point.
+ * @param {Packing} packing
+ * @param {number} x
+ * @param {number} y
+ */
 export function hit({ boxes, pitch }, x, y) {
   for (const [group, box] of boxes.entries()) {
     const [column, row] = [Math.floor((x - box.x) / pitch), Math.floor((y - box.y) / pitch)];

@@ -50,9 +50,11 @@ function giveUp() {
   setContact(true);
 }
 
-/** Reads one stream to its end, and says whether it got anything.
- * EventSource will not do: it sends no token, and gives up at the first error.
- * @param {() => void} moved */
+/**
+ * Reads one stream to its end, and says whether it got anything. EventSource will not do: it sends
+ * no token, and gives up at the first error.
+ * @param {() => void} moved
+ */
 async function watch(moved) {
   const places = Object.entries(picture?.frame.heads ?? {});
   const after = places.map(([name, count]) => `${name}:${count}`).join();

@@ -36,7 +36,10 @@ export function togglePlay() {
   showButtons();
 }
 
-/** Steps wait their turn, since each starts where the last one ended. @param {"back" | "forward"} direction */
+/**
+ * Steps wait their turn, since each starts where the last one ended.
+ * @param {"back" | "forward"} direction
+ */
 export function step(direction) {
   pause();
   stepping = stepping.then(async () => {
@@ -56,8 +59,10 @@ async function byTime(direction) {
   return entry && { at: entry.time };
 }
 
-/** A cursor that is a record's number moves by one, even among records of the same instant.
- * @param {"back" | "forward"} direction */
+/**
+ * A cursor that is a record's number moves by one, even among records of the same instant.
+ * @param {"back" | "forward"} direction
+ */
 function bySequence(direction) {
   const [, name, count] = /^(?:(.*):)?(\d+)$/.exec(view.upto) ?? [];
   const ledger = name ?? picture?.ledgers[0];

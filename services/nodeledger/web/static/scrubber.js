@@ -63,7 +63,11 @@ function markAt(known, event) {
 /** @param {Series} known @param {MouseEvent} event */
 const secondsAt = (known, event) => new Scale(holder, windowOf(known)).seconds(event.offsetX);
 
-/** The cursor at an instant. The end of the ledger's time is the present. @param {Series} known @param {number} seconds */
+/**
+ * The cursor at an instant. The end of the ledger's time is the present.
+ * @param {Series} known
+ * @param {number} seconds
+ */
 const cursorAt = (known, seconds) =>
   seconds >= known.horizon ? LIVE : { at: instantOf(Math.round(Math.max(known.origin, seconds))) };
 
@@ -98,7 +102,11 @@ function describe(known, event) {
   showTip(event, el("strong", {}, time(known.start + index * known.step)), ...rows);
 }
 
-/** @param {Series} known @param {number} factor @param {number} pivot The instant that stays in place. */
+/**
+ * @param {Series} known
+ * @param {number} factor
+ * @param {number} pivot The instant that stays in place.
+ */
 function zoom(known, factor, pivot) {
   const [start, end] = windowOf(known);
   const fixed = Math.min(end, Math.max(start, pivot));

@@ -20,7 +20,8 @@ export const seriesLoader = new Loader(async () => {
   const to = secondsOf(view.to) ? view.to : "";
   const points = Math.max(MIN_POINTS, Math.min(MAX_POINTS, Math.round(0.8 * innerWidth)));
   series = await ask("page/series", { ledger: view.ledger, span, to, points });
-  for (const listen of listeners) listen();
+  // Drawing comes after the next question is sent, so that the server reads on meanwhile.
+  for (const listen of listeners) setTimeout(listen);
   if (series.progress < 1) seriesLoader.now();
 });
 
@@ -41,8 +42,12 @@ export function cursorSeconds() {
   return moving || picture?.seconds || Date.now() / 1000;
 }
 
-/** The view of a window that is kept inside the ledger's time. One that ends with it follows it.
- * @param {Series} known @param {number} start @param {number} span */
+/**
+ * The view of a window that is kept inside the ledger's time. One that ends with it follows it.
+ * @param {Series} known
+ * @param {number} start
+ * @param {number} span
+ */
 export function windowAt(known, start, span) {
   const length = Math.max(MIN_SPAN, Math.round(span));
   if (length >= known.horizon - known.origin) return { span: "", to: "" };

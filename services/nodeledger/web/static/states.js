@@ -53,8 +53,11 @@ const STRIPES = {
   reserved: "M0 2.5h6",
 };
 
-/** One of the theme's colours, with the stripes that its swatch has.
- * @param {CanvasRenderingContext2D} context @param {string} name */
+/**
+ * One of the theme's colours, with the stripes that its swatch has.
+ * @param {CanvasRenderingContext2D} context
+ * @param {string} name
+ */
 export function paint(context, name) {
   if (!(name in STRIPES)) return colour(name);
   const tile = surface(document.createElement("canvas"), 6, 6);
@@ -87,7 +90,10 @@ export function sign(state) {
   return svg;
 }
 
-/** @param {NodeState | null | undefined} state @param {{standby?: boolean, amended?: boolean}} marks */
+/**
+ * @param {NodeState | null | undefined} state
+ * @param {{standby?: boolean, amended?: boolean}} marks
+ */
 export function badge(state, { standby, amended } = {}) {
   if (!state) return el("span", { class: "badge quiet" }, "not in the ledger");
   return el(

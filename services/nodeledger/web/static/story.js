@@ -5,6 +5,7 @@ import { el, viewLink } from "./dom.js";
 import { duration, secondsOf, time } from "./format.js";
 import { recordButton } from "./record.js";
 import { badge, bar } from "./states.js";
+import { view } from "./view.js";
 
 const LISTED = 12;
 
@@ -12,7 +13,9 @@ const LISTED = 12;
 export function storySection({ stays, ledger, earlier }, now) {
   if (!stays.length) return null;
   const start = secondsOf(stays[0].start);
-  const end = Math.max(now, Date.now() / 1000);
+  // What was known up to a record says nothing of the time since.
+  const known = view.upto ? secondsOf(stays[stays.length - 1].start) : Date.now() / 1000;
+  const end = Math.max(now, known);
   const lengths = stays.map(
     (stay) => (stay.end ? secondsOf(stay.end) : end) - secondsOf(stay.start),
   );

@@ -43,8 +43,13 @@ async function values(name, typed) {
   }));
 }
 
-/** Those that start with what was typed come first.
- * @template T @param {T[]} found @param {(item: T) => string} spelling @param {string} typed */
+/**
+ * Those that start with what was typed come first.
+ * @template T
+ * @param {T[]} found
+ * @param {(item: T) => string} spelling
+ * @param {string} typed
+ */
 function closest(found, spelling, typed) {
   /** @param {T} item */
   const rank = (item) => Number(!spelling(item).toLowerCase().startsWith(typed));

@@ -59,8 +59,12 @@ export class Painter {
     return this.#cached(`${state} ${bin}`, layers, state, mode);
   }
 
-  /** The Offline cores of a node that is out take its state's colour, as in the queues' bars.
-   * @param {import("./frame.js").Picture} picture @param {number} tile @param {NodeState} state */
+  /**
+   * The Offline cores of a node that is out take its state's colour, as in the queues' bars.
+   * @param {import("./frame.js").Picture} picture
+   * @param {number} tile
+   * @param {NodeState} state
+   */
   #cores(picture, tile, state) {
     const { cores } = picture.frame.tiles;
     const total = CORE_STATES.reduce((sum, name) => sum + cores[name][tile], 0);

@@ -18,7 +18,9 @@ let sheet = null;
 /** At first the rows are the map's groups. */
 const by = () => view.by || picture?.frame.group || "none";
 
-/** @type {(name: string, key: keyof UsageRow, show: (value: number) => string) => import("./grid.js").Column<UsageRow>} */
+/**
+ * @type {(name: string, key: keyof UsageRow, show: (value: number) => string) => import("./grid.js").Column<UsageRow>}
+ */
 const measure = (name, key, show) => {
   const value = (/** @type {UsageRow} */ row) => /** @type {number | null} */ (row[key]);
   return {

@@ -214,16 +214,16 @@ class Session:
         end: When = None,
         by: str | None = None,
         where: str | None = None,
-        zone: str | None = None,
+        timezone: str | None = None,
         at: When = None,
         upto: Upto = None,
     ) -> Usage:
         """The time spent in each state. `by` is a property, or node, reason, day or month.
 
-        Days and months are those of `zone`, such as Europe/Paris, or else of UTC.
+        Days and months are those of `timezone`, such as Europe/Paris, or else of UTC.
         """
         window = _window(start, end, at, upto)
-        question = UsageQuestion(node=node_id, by=by, where=where, zone=zone, **window)
+        question = UsageQuestion(node=node_id, by=by, where=where, timezone=timezone, **window)
         return self._backend.ask(question)
 
     def outages(

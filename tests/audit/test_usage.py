@@ -137,7 +137,7 @@ def test_by_reason_and_by_job(cli, book):
 
 def test_a_day_is_that_of_its_zone(cli, book):
     book.record(registered("a", datetime(2026, 3, 27, 23, tzinfo=UTC)))
-    days = ("--to", "2026-03-29T22:00Z", "--by", "day", "--zone", "europe/paris")
+    days = ("--to", "2026-03-29T22:00Z", "--by", "day", "--timezone", "europe/paris")
     hours = {day: t["RUNNING"] / 3600 for day, t in groups(cli, "node_seconds", *days).items()}
     assert hours == {"2026-03-28": 24, "2026-03-29": 23}
 
@@ -192,7 +192,7 @@ def test_an_empty_ledger_says_how_to_fill_it(cli, command):
         (("--by", "clustr"), "Did you mean cluster"),
         (("--where", "cluster = "), "filter"),
         (("--from", at(5), "--to", at(1)), "before it starts"),
-        (("--by", "day", "--zone", "Mars"), "no time zone"),
+        (("--by", "day", "--timezone", "Mars"), "no time zone"),
         (("--by", "day", "--from", "1950-01-01"), "limit of 10,000 days"),
         (("b1",), "Did you mean"),
     ],

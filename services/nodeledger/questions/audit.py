@@ -132,7 +132,7 @@ class DiffQuestion(Question[Diff], frozen=True, kw_only=True):
 
 
 class UsageQuestion(Question[Usage], frozen=True, kw_only=True):
-    """`by` is a property, or node, reason, day or month. Days are those of `zone`, UTC by default.
+    """`by` is a property, or node, reason, day or month. Days are in `timezone`, or in UTC.
 
     The window is by default from the first accepted record to the latest.
     """
@@ -142,7 +142,7 @@ class UsageQuestion(Question[Usage], frozen=True, kw_only=True):
     by: str | None = None
     where: str | None = None
     node: str | None = None
-    zone: str | None = None
+    timezone: str | None = None
 
     def answer(self, books: Books) -> Usage:
         _check_order(self.start, _least(self.end, self.at))
@@ -150,7 +150,7 @@ class UsageQuestion(Question[Usage], frozen=True, kw_only=True):
         lookups, by = _lookups(books, position), (self.by or "").strip().lower() or None
         start, end = self.window(list(lookups.values()))
         scope = Scope(lookups, start or DAWN, end or DAWN, end != self.end, self.node, self.where)
-        accounts = Accounts(scope, by, _zone(self.zone))
+        accounts = Accounts(scope, by, _zone(self.timezone))
         return Usage(
             start=start,
             end=end,

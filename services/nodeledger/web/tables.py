@@ -137,7 +137,7 @@ class UsageSheetQuestion(_PeriodQuestion[UsageSheet], frozen=True, kw_only=True)
             end=self.at,
             where=self.filter(books),
             by=self.by,
-            zone=self.zone,
+            timezone=self.zone,
         )
         usage = asked.answer(books)
         # An outage counts in each group that it touches, so the rows do not add up to the whole.

@@ -33,7 +33,7 @@ def command(
     *,
     by: str | None = None,
     where: Where = None,
-    zone: str | None = None,
+    timezone: str | None = None,
     output: Output = "table",
     window: WindowOptions = ALL_TIME,
     store: StoreOptions = STORE,
@@ -48,14 +48,14 @@ def command(
         Only this node.
     by
         One row for each value of a property; or for each node, reason, day or month.
-    zone
+    timezone
         The time zone of days and months, such as Europe/Paris. The local one by default.
     """
-    if zone is None and (by or "").strip().lower() in UNITS:
-        zone = _local_zone()
+    if timezone is None and (by or "").strip().lower() in UNITS:
+        timezone = _local_zone()
     with store.open() as backend:
         usage = backend.ask(
-            UsageQuestion(node=node, by=by, where=where, zone=zone, **window.fields())
+            UsageQuestion(node=node, by=by, where=where, timezone=timezone, **window.fields())
         )
     if output == "json":
         print_json(usage)

@@ -57,6 +57,7 @@ class History:
     streams: list = field(default_factory=list)
     warnings: list = field(default_factory=list)
     # As of the end of the calm:
+    seconds: float = 0
     torn: bool = False  # whether Kafka committed a part of some transaction
     waiting: int = 0  # events that a client has still heard nothing of
     positions: dict = field(default_factory=dict)  # of each process's replica or last read

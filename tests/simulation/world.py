@@ -88,9 +88,15 @@ class World:
             )
 
     def _tidy(self):
-        self.faults.note("Kafka compacts, and expires what was read of the inbox", "expiry")
-        inbox = self.broker["inbox"]
-        inbox.start = max(inbox.start, self._groups[Recording].bookmark.offset)
+        self.faults.note("Kafka compacts, and will expire what was read of the inbox", "expiry")
+        inbox, group = self.broker["inbox"], self._groups[Recording]
+        read = group.bookmark.offset
+
+        def expire():
+            inbox.start = max(inbox.start, min(read, group.bookmark.offset))
+
+        # Retention outlasts any delayed request, such as a save that moves the bookmark back.
+        self.clock.later(10, expire)
         for kind in "nodes", "queues", "views":
             self.broker[kind].compact()
 
@@ -108,6 +114,7 @@ class World:
         self.clock.run(1.5 - self.clock.now % 1)
         history = self.history
         history.topics = {kind: sorted(self.broker[kind].committed) for kind in TOPICS}
+        history.seconds = self.clock.now
         history.torn = self.faults.met["torn transaction"] > 0
         history.waiting = sum(len(client.outbox) for client in self._clients)
         history.positions = {a.name: a.position for a in self._actors if a is not self._watcher}

@@ -92,10 +92,12 @@ def test_it_asks_for_a_token_and_shows_only_that_token_s_ledgers(cli, visit):
     token = cli.ok("token", "create", "wall", "--ledgers", "main").out.strip()
     with ServerProcess(cli.data) as server:
         tab = visit(server)
+        tab.page.clock.install()
         tab.page.goto(server.url)
 
         tab.enter("#token", "guess")
         expect(tab("#token-problem")).to_have_text("That token is not valid.")
+        tab.page.clock.fast_forward(60_000)  # The time that it takes to find one is no slow answer.
         tab.enter("#token", token)
         expect(tab("#matching")).to_have_text("12 nodes")
         expect(tab("#ledger option")).to_have_text(["main"])

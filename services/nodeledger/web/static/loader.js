@@ -5,6 +5,8 @@ import { asProblem } from "./api.js";
 // A part rests this many times as long as its last answer took, so that a wall of live pages
 // leaves most of the server's time to others.
 const REST_FACTOR = 4;
+// But no more than this many times its least rest: an answer may have waited for a typed token.
+const MAX_RESTS = 6;
 const RETRY_MS = 2000;
 
 export class Loader {
@@ -43,7 +45,8 @@ export class Loader {
 
   /** The ledger has moved on: load after a rest. @param {number} leastRestMs */
   soon(leastRestMs) {
-    const rest = Math.max(leastRestMs, REST_FACTOR * this.#took);
+    const earned = Math.min(MAX_RESTS * leastRestMs, REST_FACTOR * this.#took);
+    const rest = Math.max(leastRestMs, earned);
     const wait = this.#running ? rest : this.#finished + rest - performance.now();
     this.#timer ||= setTimeout(this.now, wait);
   }

@@ -151,8 +151,8 @@ def test_a_writer_goes_on_across_a_rebuild_and_still_knows_its_duplicates(cli, b
 def test_a_read_unpacks_only_the_blocks_that_it_needs(dense, book, monkeypatch):
     book.record(registered("quiet", 0), *jobs(1000))
     book.close()
-    unpacked, unpack = [], Log._block_lines
-    monkeypatch.setattr(Log, "_block_lines", lambda *a: unpacked.append(a) or unpack(*a))
+    unpacked, unpack = [], Log._open_block
+    monkeypatch.setattr(Log, "_open_block", lambda *a: unpacked.append(a) or unpack(*a))
     for question in (
         NodesQuestion(at=minute(500)),
         HistoryQuestion(node="quiet"),

@@ -48,8 +48,8 @@ def replay(folder):
     from nodeledger.lifecycle.evolve import evolve
     from nodeledger.lifecycle.state import State
 
-    state = State()
-    for record in _log(folder).records():
+    state, log = State(), _log(folder)
+    for record in log.effects(0, log.head()):
         evolve(state, record)
     return sum(len(node.allocations) for node in state.nodes.values())
 
@@ -58,8 +58,11 @@ def decode(folder):
     """The seconds that msgspec alone takes over the records, once they are in memory."""
     from itertools import islice
 
-    from nodeledger.ledger.chain import decoder
+    import msgspec
 
+    from nodeledger.lifecycle.evolve import Effect
+
+    decoder = msgspec.json.Decoder(Effect)
     lines, spent = _log(folder).lines(), 0.0
     while block := b"\n".join(islice(lines, 256)):
         start = time.perf_counter()

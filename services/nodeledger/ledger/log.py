@@ -1,17 +1,22 @@
 """The append-only log: records' exact bytes, kept in compressed blocks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from functools import lru_cache
+from io import BytesIO
+from itertools import islice
 from math import inf
 from pathlib import Path
+from typing import TypeVar
 
+import msgspec
 import zstandard
 
 from nodeledger.errors import DamageError
 from nodeledger.ledger import chain
 from nodeledger.ledger.database import Database
-from nodeledger.lifecycle.evolve import Stored
+from nodeledger.lifecycle.evolve import Effect, Stored
 
 BLOCK_RECORDS = 256
 BLOCK_BYTES = 1024 * 1024
@@ -31,6 +36,10 @@ _COUNT_RECORDS = """
     SELECT total(min(last, ?2) - max(first, ?1) + 1) FROM blocks INDEXED BY blocks_by_time
     WHERE last BETWEEN ?1 AND ?3 AND first <= ?2
 """
+
+Decoded = TypeVar("Decoded", Stored, Effect)
+
+_effect_decoder = msgspec.json.Decoder(Effect)
 
 
 class Log:
@@ -58,7 +67,8 @@ class Log:
         return self._cached_block(first, last)[sequence - int(first)]
 
     def record(self, sequence: int) -> Stored:
-        return next(self._decoded([self.line(sequence)], sequence))
+        with self._decoding(sequence, sequence):
+            return chain.decoder.decode(self.line(sequence))
 
     def lines(self, after: int = 0, upto: int | None = None) -> Iterator[bytes]:
         """The records' exact bytes, without their newlines."""
@@ -73,13 +83,30 @@ class Log:
         end: datetime | None = None,
     ) -> Iterator[Stored]:
         """In sequence order. With `start` or `end`, only those with start <= time <= end."""
+        return self._read(chain.decoder.decode, after, upto, start, end)
+
+    def effects(self, after: int, upto: int, end: datetime | None = None) -> Iterator[Effect]:
+        """As `records`, for a replay that only evolves."""
+        return self._read(_effect_decoder.decode, after, upto, None, end)
+
+    def _read(
+        self,
+        decode: Callable[[bytes], Decoded],
+        after: int,
+        upto: int | None,
+        start: datetime | None,
+        end: datetime | None,
+    ) -> Iterator[Decoded]:
         for first, last in self._spans(after, upto, start, end):
-            records = self._decoded(self._block_lines(first, last), first)
+            # One at a time, so that each record reuses the memory of the last while that is still
+            # in the processor's cache. Decoding a whole block first is markedly slower.
+            records: Iterator[Decoded] = map(decode, self._open_block(first, last))
             if start is not None:
                 records = (record for record in records if record.time >= start)
             if end is not None:
                 records = (record for record in records if record.time <= end)
-            yield from records
+            with self._decoding(first, last):
+                yield from records
 
     def _spans(
         self, after: int, upto: int | None, start: datetime | None, end: datetime | None
@@ -103,24 +130,25 @@ class Log:
         if count > 0 and self.database.value(_COUNT_RECORDS, first, last, reach) != count:
             raise self._damaged(first, last, "is missing")
 
-    def _block_lines(self, first: int, last: int) -> list[bytes]:
+    def _open_block(self, first: int, last: int) -> Iterator[bytes]:
         """Lines `first` to `last`, which share a block, however it has been merged since."""
         low, high, blob = self.database.query(_READ_BLOCK, last)[0]
         try:
-            lines = zstandard.decompress(blob).split(b"\n")
+            text = zstandard.decompress(blob)
         except (zstandard.ZstdError, TypeError, MemoryError) as error:
             raise self._damaged(low, high, f"cannot be read ({error})") from None
-        if lines.pop() or len(lines) != high - low + 1:
+        if text.count(b"\n") != high - low + 1 or not text.endswith(b"\n"):
             raise self._damaged(low, high, "has the wrong number of lines")
-        return lines[first - low : last - low + 1]
+        return islice(BytesIO(text), first - low, last - low + 1)
 
-    def _decoded(self, lines: list[bytes], first: int) -> Iterator[Stored]:
-        # One at a time, so that each record reuses the memory of the last while that is still in
-        # the processor's cache. A replay is a third slower if it decodes a whole block first.
+    def _block_lines(self, first: int, last: int) -> list[bytes]:
+        return [line[:-1] for line in self._open_block(first, last)]
+
+    @contextmanager
+    def _decoding(self, first: int, last: int) -> Iterator[None]:
         try:
-            yield from map(chain.decoder.decode, lines)
+            yield
         except (ValueError, RecursionError) as error:
-            last = first + len(lines) - 1
             raise self._damaged(first, last, f"does not decode ({error})") from None
 
     def _damaged(self, first: int, last: int, problem: str) -> DamageError:

@@ -12,7 +12,7 @@ from nodeledger.lifecycle.state import Amendment, Node, State
 def replay(log: Log, upto: int, at: datetime | None = None) -> State:
     """The first `upto` records, leaving out any with a time after `at`. No amendment applies."""
     state, sequence = snapshots.newest(log, upto, at)
-    for record in log.records(sequence, upto, end=at):
+    for record in log.effects(sequence, upto, at):
         evolve(state, record)
     return state
 

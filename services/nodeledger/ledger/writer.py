@@ -76,7 +76,7 @@ class Writer:
 
     def _load(self, head: int) -> None:
         self.state, self._snapshot = snapshots.newest(self.log, head)
-        for record in self.log.records(self._snapshot, head):
+        for record in self.log.effects(self._snapshot, head):
             evolve(self.state, record)
         self.head, self._loaded = head, True
         self._load_indexer()

@@ -3,12 +3,10 @@
 from datetime import datetime
 from typing import Literal
 
-from msgspec import Raw
-
 from nodeledger.cpulist import to_list
 from nodeledger.lifecycle import words
 from nodeledger.lifecycle.checks import RefusalError, stamp
-from nodeledger.lifecycle.evolve import APPLY
+from nodeledger.lifecycle.evolve import APPLY, Effect, EffectData
 from nodeledger.lifecycle.machines import CORES_FOLLOW
 from nodeledger.lifecycle.state import NEVER, Allocation, Node
 from nodeledger.lifecycle.tables import CORE_MOVES, NODE_MOVES, Situation
@@ -18,24 +16,11 @@ from nodeledger_events import (
     CoresChange,
     NodeChange,
     NodeState,
-    Record,
-    RecordData,
     ReservationChange,
 )
 
 # Deciding never reads who or when from a drafted change, so they all share one empty record.
-_UNRECORDED = Record(
-    specversion="1.0",
-    id="",
-    source="",
-    type="nodeledger.accepted",
-    time=NEVER,
-    sequence="0",
-    recordedtime=NEVER,
-    via="",
-    previous="",
-    data=RecordData(Raw(), []),
-)
+_UNRECORDED = Effect(NEVER, "0", EffectData([]))
 _NOT_EVENTS = ("drained", "seen_working", "seen_new")
 
 

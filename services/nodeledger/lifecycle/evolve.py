@@ -8,7 +8,7 @@ from datetime import datetime
 from sys import intern
 from typing import Any
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 import nodeledger_events as wire
 from nodeledger.cpulist import to_mask
@@ -31,12 +31,35 @@ from nodeledger.lifecycle.state import (
     View,
 )
 from nodeledger.lifecycle.words import remember
+from nodeledger_events.records import About
+from nodeledger_events.values import Time
 
 # A record whose event is left undecoded: evolving never reads it.
 Stored = wire.Record[Raw]
 
 
-def evolve(state: State, record: Stored) -> None:
+class EffectData(Struct, gc=False):
+    changes: list[wire.Change]
+    about: About = "node"
+    reason: str | None = None
+    words: dict[str, datetime] | None = None
+    refusal: wire.Refusal | None = None
+
+
+class Effect(Struct, gc=False):
+    """Just the fields of a record that evolving reads. A replay decodes no more than these."""
+
+    time: Time
+    sequence: str
+    data: EffectData
+    subject: str | None = None
+    actor: str | None = None
+
+
+Applied = Stored | Effect
+
+
+def evolve(state: State, record: Applied) -> None:
     """Apply one record to the state, in place."""
     data, subject = record.data, record.subject
     if data.refusal is not None or subject is None or data.about == "past":
@@ -60,7 +83,7 @@ def evolve(state: State, record: Stored) -> None:
         state.removed[key] = Node(node.id, clock=node.clock, words=node.words, absent=True)
 
 
-def _move_node(node: Node, change: wire.NodeChange, record: Stored) -> None:
+def _move_node(node: Node, change: wire.NodeChange, record: Applied) -> None:
     node.absent = change.after is None
     if change.after is None:
         return
@@ -80,30 +103,30 @@ def _standing_cause(node: Node) -> Drain | Fault | None:
     return next(reversed(node.faults.values()), None) if node.state is UNHEALTHY else None
 
 
-def _move_cores(node: Node, change: wire.CoresChange, record: Stored) -> None:
+def _move_cores(node: Node, change: wire.CoresChange, record: Applied) -> None:
     cores, masks = to_mask(change.cores), node.masks
     masks[change.before] &= ~cores
     masks[change.after] |= cores
 
 
-def _set_attribute(node: Node, change: wire.AttributeChange, record: Stored) -> None:
+def _set_attribute(node: Node, change: wire.AttributeChange, record: Applied) -> None:
     before = node.all_cores
     setattr(node, change.name, change.after)
     if change.name == "cores":
         node.masks[OFFLINE] = (node.masks[OFFLINE] | ~before) & node.all_cores
 
 
-def _set_properties(node: Node, change: wire.PropertiesChange, record: Stored) -> None:
+def _set_properties(node: Node, change: wire.PropertiesChange, record: Applied) -> None:
     kept = {name: value for name, value in node.properties.items() if name not in change.after}
     node.properties = kept | {n: value for n, value in change.after.items() if value is not None}
 
 
-def _set_core_properties(node: Node, change: wire.CorePropertiesChange, record: Stored) -> None:
+def _set_core_properties(node: Node, change: wire.CorePropertiesChange, record: Applied) -> None:
     kept = {n: values for n, values in node.core_properties.items() if n not in change.after}
     node.core_properties = kept | {name: values for name, values in change.after.items() if values}
 
 
-def _set_fault(node: Node, change: wire.FaultChange, record: Stored) -> None:
+def _set_fault(node: Node, change: wire.FaultChange, record: Applied) -> None:
     old = node.faults.pop(change.fault, None)
     if change.open:
         since = old.since if old else record.time
@@ -111,14 +134,14 @@ def _set_fault(node: Node, change: wire.FaultChange, record: Stored) -> None:
     node.health_time = record.time
 
 
-def _set_drain(node: Node, change: wire.DrainChange, record: Stored) -> None:
+def _set_drain(node: Node, change: wire.DrainChange, record: Applied) -> None:
     node.drains.pop(change.source, None)
     if change.stands:
         since = change.since or record.time
         node.drains[change.source] = Drain(since, change.reason, change.actor, change.deadline)
 
 
-def _set_allocation(node: Node, change: wire.AllocationChange, record: Stored) -> None:
+def _set_allocation(node: Node, change: wire.AllocationChange, record: Applied) -> None:
     name = change.allocation
     if change.status != "started":
         node.allocations.pop(name, None)
@@ -137,21 +160,21 @@ def _set_allocation(node: Node, change: wire.AllocationChange, record: Stored) -
     )
 
 
-def _set_reservation(node: Node, change: wire.ReservationChange, record: Stored) -> None:
+def _set_reservation(node: Node, change: wire.ReservationChange, record: Applied) -> None:
     if cores := to_mask(change.cores):
         node.reservations[change.job] = Reservation(cores, change.source, change.until)
     else:
         node.reservations.pop(change.job, None)
 
 
-def _set_disabled(node: Node, change: wire.DisabledChange, record: Stored) -> None:
+def _set_disabled(node: Node, change: wire.DisabledChange, record: Applied) -> None:
     if cores := to_mask(change.cores):
         node.disabled[change.source] = cores
     else:
         node.disabled.pop(change.source, None)
 
 
-def _set_sighting(node: Node, change: wire.ObservationChange, record: Stored) -> None:
+def _set_sighting(node: Node, change: wire.ObservationChange, record: Applied) -> None:
     old = node.sightings.pop(change.source, None)
     if change.health_report != (old.health_report if old else None):
         node.health_time = record.time
@@ -160,7 +183,7 @@ def _set_sighting(node: Node, change: wire.ObservationChange, record: Stored) ->
     )
 
 
-APPLY: dict[type, Callable[[Node, Any, Stored], None]] = {
+APPLY: dict[type, Callable[[Node, Any, Applied], None]] = {
     wire.NodeChange: _move_node,
     wire.CoresChange: _move_cores,
     wire.AttributeChange: _set_attribute,
@@ -175,7 +198,7 @@ APPLY: dict[type, Callable[[Node, Any, Stored], None]] = {
 }
 
 
-def _evolve_other(state: State, key: str, name: str, record: Stored) -> None:
+def _evolve_other(state: State, key: str, name: str, record: Applied) -> None:
     if record.data.about != "source":
         state.clocks[f"{record.data.about}/{key}"] = record.time
     for change in record.data.changes:

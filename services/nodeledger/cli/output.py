@@ -1,6 +1,5 @@
 """Results go to stdout, as a table, JSON or CSV. Notes and progress go to stderr."""
 
-import csv
 import re
 import shutil
 import sys
@@ -11,7 +10,8 @@ from datetime import datetime
 import msgspec
 from rich.cells import cell_len, set_cell_size
 
-from nodeledger.text import csv_cell, printable
+from nodeledger.sheets import Sheet, plain
+from nodeledger.text import printable
 from nodeledger_events import CoreState, NodeState, QueueState
 
 Row = Sequence[object]
@@ -51,40 +51,14 @@ def print_json(value: object) -> None:
 
 
 def print_csv(header: Sequence[str], rows: Iterable[Row]) -> None:
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(map(csv_cell, header))
-    writer.writerows([csv_cell(_plain(value)) for value in row] for row in rows)
-
-
-def print_flat_csv(report: msgspec.Struct) -> None:
-    """One report as one row. A nested field is a dotted column, and a list of objects is JSON."""
-    fields = dict(_flattened("", msgspec.to_builtins(report)))
-    print_csv(list(fields), [list(fields.values())])
-
-
-def _flattened(name: str, value: object) -> Iterator[tuple[str, object]]:
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _flattened(f"{name}.{key}" if name else key, item)
-    elif isinstance(value, list) and value and isinstance(value[0], dict):
-        yield name, msgspec.json.encode(value).decode()
-    else:
-        yield name, value
-
-
-def _plain(value: object) -> object:
-    if isinstance(value, datetime):
-        return msgspec.to_builtins(value)
-    if isinstance(value, bool):
-        return str(value).lower()
-    return ",".join(map(str, value)) if isinstance(value, list) else value
+    Sheet(header, rows).write(sys.stdout)
 
 
 def shown(value: object) -> str:
     """A value as a table shows it. A time is in the local zone."""
     if isinstance(value, datetime):
         return f"{value.astimezone():%Y-%m-%d %H:%M}"
-    return "" if value is None else printable(str(_plain(value)))
+    return "" if value is None else printable(str(plain(value)))
 
 
 def exact_time(time: datetime) -> str:

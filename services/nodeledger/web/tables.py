@@ -5,7 +5,7 @@ from typing import Literal, TypeVar
 
 from msgspec import Struct, structs
 
-from nodeledger import hostlist
+from nodeledger import hostlist, sheets
 from nodeledger.audit import extent
 from nodeledger.audit.clock import DAWN
 from nodeledger.errors import NotFoundError
@@ -16,7 +16,6 @@ from nodeledger.questions.base import Books, Question
 from nodeledger.questions.state import NodesQuestion
 from nodeledger.text import printable
 from nodeledger.watch.positions import position_text
-from nodeledger.web import sheets
 from nodeledger.web.cursor import pictures_for
 from nodeledger_events import NodeState
 from nodeledger_events.audit import CapacityDiff, Difference, FieldChange, NodeDiff, Usage, UsageRow
@@ -44,7 +43,7 @@ class ListingQuestion(Question[Listing], frozen=True, kw_only=True):
             view=self.view,
         ).answer(books)
         if self.output == "csv":
-            return Listing(sheets.nodes_csv(nodes))
+            return Listing(sheets.nodes_sheet(nodes).text())
         return Listing(printable(hostlist.fold(report.node_id for report in nodes.nodes)))
 
 
@@ -101,7 +100,9 @@ class ChangesQuestion(_PeriodQuestion[Changes], frozen=True, kw_only=True):
         )
         diff = asked.answer(books)
         hosts = printable(hostlist.fold(node.node_id for node in diff.nodes))
-        return Changes(list(map(_changed, diff.nodes)), diff.capacity, hosts, sheets.diff_csv(diff))
+        return Changes(
+            list(map(_changed, diff.nodes)), diff.capacity, hosts, sheets.diff_sheet(diff).text()
+        )
 
     def first_record(self, books: Books) -> datetime:
         position = books.position(self.ledger, self.upto).items()
@@ -143,4 +144,4 @@ class UsageSheetQuestion(_PeriodQuestion[UsageSheet], frozen=True, kw_only=True)
         # An outage counts in each group that it touches, so the rows do not add up to the whole.
         pinned = structs.replace(asked, by=None, upto=position_text(usage.position))
         whole = pinned.answer(books) if usage.by else usage
-        return UsageSheet(usage, whole.rows[0], sheets.usage_csv(usage))
+        return UsageSheet(usage, whole.rows[0], sheets.usage_sheet(usage).text())

@@ -57,7 +57,7 @@ def _serve(folder: Path, port: int | None, cluster: Cluster, backend: Backend) -
     from nodeledger.api.server import DEFAULT_PORT, Listening, serve
 
     def announce(url: str) -> None:
-        note(f"The page is at {url}. Ctrl-C ends it.")
+        note(f"Until Ctrl-C, the page is at {url}")
         if sys.stdout.isatty() and (sys.platform != "linux" or "DISPLAY" in os.environ):
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
 

@@ -1,4 +1,3 @@
-from collections.abc import Iterator
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -18,10 +17,10 @@ from nodeledger.cli.output import (
     size,
 )
 from nodeledger.questions.audit import DiffQuestion
+from nodeledger.sheets import diff_sheet
 from nodeledger.text import printable
 from nodeledger_events.audit import Diff, FieldChange, NodeDiff
 
-_CSV_HEADER = ("node_id", "ledger", "changed", "field", "cores", "before", "after", "amended")
 _CAPACITY = (
     *("Nodes", "Cores", "Memory"),
     *("Available nodes", "Available cores", "Available memory"),
@@ -62,7 +61,7 @@ def command(
     elif output == "hostlist":
         print(printable(hostlist.fold(node.node_id for node in diff.nodes)))
     elif output == "csv":
-        print_csv(_CSV_HEADER, (row for node in diff.nodes for row in _csv_rows(node)))
+        print_csv(*diff_sheet(diff))
     else:
         _print_diff(diff)
     note_amendments(diff.amendments, diff.position)
@@ -104,10 +103,3 @@ def _field_told(field: FieldChange, node: NodeDiff) -> str:
     return (
         f"{field.name} of cores {field.cores} {change}" if field.cores else f"{field.name} {change}"
     )
-
-
-def _csv_rows(node: NodeDiff) -> Iterator[list[object]]:
-    states = (report.node_state if report else None for report in (node.before, node.after))
-    for field in node.fields or [FieldChange("node_state", next(states), next(states))]:
-        values = (field.name, field.cores, field.before, field.after)
-        yield [node.node_id, node.ledger, node.changed, *values, node.amended]

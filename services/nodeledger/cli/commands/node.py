@@ -4,8 +4,9 @@ from datetime import datetime
 from msgspec import structs
 
 from nodeledger.cli.options import NOW, STORE, MomentOptions, Output, StoreOptions
-from nodeledger.cli.output import exact_time, print_fields, print_flat_csv, print_json, shown, size
+from nodeledger.cli.output import exact_time, print_csv, print_fields, print_json, shown, size
 from nodeledger.questions.state import NodeQuestion
+from nodeledger.sheets import flat_sheet
 from nodeledger_events import NodeReport
 
 Field = tuple[str, object]
@@ -31,7 +32,7 @@ def command(
     if output == "json":
         print_json(report)
     elif output == "csv":
-        print_flat_csv(report)
+        print_csv(*flat_sheet(report))
     else:
         print_node(report)
 

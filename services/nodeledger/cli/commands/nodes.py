@@ -4,6 +4,7 @@ from nodeledger import hostlist
 from nodeledger.cli.options import NOW, STORE, MomentOptions, NodesOutput, StoreOptions, Where
 from nodeledger.cli.output import note, note_if_empty, print_csv, print_json, print_table, size
 from nodeledger.questions.state import NodesQuestion
+from nodeledger.sheets import nodes_sheet
 from nodeledger.text import printable
 from nodeledger_events import NodeList, NodeReport
 
@@ -42,8 +43,7 @@ def command(
     elif output == "hostlist":
         print(printable(hostlist.fold(report.node_id for report in answer.nodes)))
     elif output == "csv":
-        extra = list(_extra(answer.nodes[0])) if answer.nodes else []
-        print_csv([*_CSV_HEADER, *extra], map(_csv_row, answer.nodes))
+        print_csv(*nodes_sheet(answer))
     else:
         print_nodes(answer)
     for sentence in answer.notes:
@@ -79,25 +79,3 @@ def _marks(report: NodeReport) -> list[str]:
     overdue = report.drain is not None and report.drain.overdue
     marks = {"amended": report.amended, "standby": report.standby, "missing": report.missing}
     return [f"[{mark}]" for mark, holds in (marks | {"overdue": overdue}).items() if holds]
-
-
-_CSV_HEADER = (
-    *("node_id", "ledger", "node_state", "rack_name", "vcores", "memory_mb", "used_vcores"),
-    *("used_memory_mb", "num_containers", "since", "reason", "actor", "health_report", "amended"),
-)
-
-
-def _extra(report: NodeReport) -> dict[str, object]:
-    matching = report.matching_cores
-    cores = {"matching_cores": matching} if isinstance(matching, str) else {}
-    return {**cores, **(report.columns or {})}
-
-
-def _csv_row(report: NodeReport) -> list[object]:
-    capability, used = report.capability, report.used
-    return [
-        *(report.node_id, report.ledger, report.node_state, report.rack_name),
-        *(capability.vcores, capability.memory_mb, used.vcores, used.memory_mb),
-        *(report.num_containers, report.since, report.reason, report.actor),
-        *(report.health_report, report.amended, *_extra(report).values()),
-    ]

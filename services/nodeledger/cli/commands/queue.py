@@ -1,8 +1,9 @@
 from msgspec import structs
 
 from nodeledger.cli.options import NOW, STORE, MomentOptions, Output, StoreOptions
-from nodeledger.cli.output import note_if_empty, print_fields, print_flat_csv, print_json, size
+from nodeledger.cli.output import note_if_empty, print_csv, print_fields, print_json, size
 from nodeledger.questions.state import QueueQuestion
+from nodeledger.sheets import flat_sheet
 from nodeledger_events import QueueCapacity, Resource
 
 
@@ -26,7 +27,7 @@ def command(
     if output == "json":
         print_json(queue)
     elif output == "csv":
-        print_flat_csv(queue)
+        print_csv(*flat_sheet(queue))
     else:
         print_queue(queue)
     note_if_empty(queue.position)

@@ -1,8 +1,6 @@
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
-from typing import Any
 
-import msgspec
 from msgspec import structs
 
 from nodeledger.audit.periods import UNITS
@@ -19,6 +17,7 @@ from nodeledger.cli.output import (
     shown,
 )
 from nodeledger.questions.audit import UsageQuestion
+from nodeledger.sheets import usage_sheet
 from nodeledger.zones import zone_named
 from nodeledger_events.audit import Usage, UsageRow
 
@@ -60,8 +59,7 @@ def command(
     if output == "json":
         print_json(usage)
     elif output == "csv":
-        rows = [dict(_csv_fields(usage, row)) for row in usage.rows]
-        print_csv(list(rows[0]) if rows else ["group"], (list(row.values()) for row in rows))
+        print_csv(*usage_sheet(usage))
     elif usage.by is None:
         print_fields([("Window", _window(usage)), *_summary(usage.rows[0])])
     else:
@@ -139,13 +137,3 @@ def _figures(row: UsageRow, left_out: list[str]) -> dict[str, object]:
         "UNOBSERVED": duration(row.unobserved_seconds),
     }
     return {name: figure for name, figure in figures.items() if name not in left_out}
-
-
-def _csv_fields(usage: Usage, row: UsageRow) -> Iterator[tuple[str, object]]:
-    fields: dict[str, Any] = msgspec.to_builtins(row)
-    for name, value in fields.items():
-        if isinstance(value, dict):
-            yield from ((f"{name}.{key}", part) for key, part in value.items())
-        else:
-            yield name, value
-    yield from (("from", usage.start), ("to", usage.end))

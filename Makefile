@@ -29,6 +29,7 @@ bench: .venv/dev.stamp
 	$(BIN)/python -m tests.benchmarks
 
 soak: .venv/dev.stamp
+	$(INSTALL) -e '.[fuzz]'
 	$(BIN)/python -m pytest -m soak
 
 kafka: .venv/dev.stamp

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from datetime import datetime
 from functools import lru_cache
 from io import BytesIO
-from itertools import islice
 from math import inf
 from pathlib import Path
 from typing import TypeVar
@@ -130,16 +129,17 @@ class Log:
         if count > 0 and self.database.value(_COUNT_RECORDS, first, last, reach) != count:
             raise self._damaged(first, last, "is missing")
 
-    def _open_block(self, first: int, last: int) -> Iterator[bytes]:
+    def _open_block(self, first: int, last: int) -> list[bytes]:
         """Lines `first` to `last`, which share a block, however it has been merged since."""
         low, high, blob = self.database.query(_READ_BLOCK, last)[0]
         try:
             text = zstandard.decompress(blob)
         except (zstandard.ZstdError, TypeError, MemoryError) as error:
             raise self._damaged(low, high, f"cannot be read ({error})") from None
-        if text.count(b"\n") != high - low + 1 or not text.endswith(b"\n"):
+        lines = BytesIO(text).readlines()  # quicker than `bytes.split` or `count`
+        if len(lines) != high - low + 1 or not text.endswith(b"\n"):
             raise self._damaged(low, high, "has the wrong number of lines")
-        return islice(BytesIO(text), first - low, last - low + 1)
+        return lines[first - low : last - low + 1]
 
     def _block_lines(self, first: int, last: int) -> list[bytes]:
         return [line[:-1] for line in self._open_block(first, last)]

@@ -68,7 +68,9 @@ class Bench:
             self.drain("peer", self.relay, events),
         )
         figures = f"{ours:,.0f} events/s", f"bare aiokafka relay: {peer:,.0f}"
-        return Row("Kafka: inbox to ledger", *figures, ours / peer, ">= 0.5", ours / peer >= 0.5)
+        return Row(
+            "Kafka: inbox to ledger", *figures, ours / peer, "at least 0.5", ours / peer >= 0.5
+        )
 
     def drain(self, name, start, events):
         """Events a second through a full inbox, from the first batch written to the last."""
@@ -88,7 +90,7 @@ class Bench:
         for rank in 50, 99:
             measure = f"Kafka: p{rank} from sending to reading, at {RATE:,} events/s"
             mine, theirs = ours[rank - 1], peer[rank - 1]
-            judged = ("< 100 ms", mine < 100) if rank == 99 else ()
+            judged = ("under 100 ms", mine < 100) if rank == 99 else ()
             figures = f"{mine:.0f} ms", f"bare aiokafka relay: {theirs:.0f} ms"
             yield Row(measure, *figures, mine / theirs, *judged)
 

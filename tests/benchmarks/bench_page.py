@@ -71,7 +71,7 @@ def measure(folder, count):
         yield _row("step to the next record, median", statistics.median(_steps(tab)), 1, peer)
         again = seconds(lambda: server.get("/v1/page/series", span=86_400), rounds=3)
         first = f"{reading:.1f} s to read the ledger once"
-        yield Row("the chart's series, asked again", f"{again:.3f} s", first, again / reading)
+        yield Row("The page: its chart, asked again", f"{again:.3f} s", first)
         assert tab.errors == []
 
 
@@ -103,4 +103,6 @@ def _steps(tab):
 
 def _row(what, took, target, peer=None):
     against = (f"{peer:.2f} s for `nodes --at`", took / peer) if peer else ("", None)
-    return Row(what, f"{took:.2f} s", *against, f"at most {target} s", took <= target)
+    return Row(
+        f"The page: {what}", f"{took:.2f} s", *against, f"at most {target} s", took <= target
+    )

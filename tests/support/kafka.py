@@ -15,7 +15,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic, RecordsToDelete
-from aiokafka.errors import GroupCoordinatorNotAvailableError
+from aiokafka.errors import GroupCoordinatorNotAvailableError, NodeNotReadyError
 
 from nodeledger.kafka.cluster import Cluster
 from nodeledger.kafka.connection import Connection
@@ -220,7 +220,8 @@ def members(address, group="nodeledger.recorder"):
     """How many members a group has, or 0 while it is sharing out its topics."""
     try:
         (answer,) = administer(address, lambda admin: admin.describe_consumer_groups([group]))
-    except GroupCoordinatorNotAvailableError:
+    except (GroupCoordinatorNotAvailableError, NodeNotReadyError):
+        # A broker that was frozen for longer than its session lists no broker until it rejoins.
         return 0
     _, _, state, _, _, found, *_ = answer.groups[0]
     return len(found) if state == "Stable" else 0

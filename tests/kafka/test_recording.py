@@ -222,3 +222,22 @@ def test_what_came_before_a_timer_is_not_decided_again_after_it(stepped):
     assert json.loads(seen[1])["id"] == stepped.values("receipts")[0]["id"]
     stepped.start().step()
     assert stepped.values("ledger") == before
+
+
+def test_a_successor_that_pauses_before_it_fences_resumes_from_the_newest_bookmark(stepped):
+    former, save = stepped.start(), stepped.save
+    seen = [event("node.observed", "n1", node_state="RUNNING") for _ in range(2)]
+    record(stepped, former, registered("n1", lease_seconds=2), seen[0])
+
+    def save_and_pause(bookmark):
+        save(bookmark)
+        stepped.save = save
+        record(stepped, former, seen[1])
+        stepped.let_pass(former, 4)
+
+    stepped.save = save_and_pause
+    successor = stepped.start()
+    before = kinds(stepped)
+    assert before == ["node.registered", "node.observed", "node.lost"]
+    successor.step()
+    assert kinds(stepped) == before

@@ -53,11 +53,11 @@ class Role(ABC):
     def _take_over(self) -> None:
         # A process that wakes from a pause may not know yet that it was replaced. Saving makes
         # the group say so, before we would fence the one that replaced us.
-        bookmark = self.claim.bookmark()
-        self.claim.save(bookmark)
+        self.claim.save(self.claim.bookmark())
         self._writer = self.topics.writer(transactional_id(self.ledger, self.title))
         self.replica.catch_up(settled=True)
-        self.begin(self._writer, bookmark)
+        # Read again: until the fence, the former writer could save another and then fire timers.
+        self.begin(self._writer, self.claim.bookmark())
         logger.info(
             "This is the %s of the ledger %s, after record %d.",
             *(self.title, self.ledger, self.replica.sequence),

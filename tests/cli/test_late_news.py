@@ -15,8 +15,9 @@ import pytest
 
 from nodeledger import Client, Ledger, RefusedError
 from nodeledger.client.sending import encode
+from nodeledger.ledger.dispatching import Dispatcher
 from nodeledger.ledger.folder import FolderStore
-from nodeledger.ledger.group_commit import GroupCommits, Post
+from nodeledger.ledger.group_commit import Post
 from nodeledger.lifecycle import decide
 from nodeledger_events import Record, WatchChange
 from tests.support.cli import Cli
@@ -236,7 +237,7 @@ def test_a_flood_of_late_posts_gets_only_every_other_commit(cli):
 
     async def flood():
         with closing(FolderStore(cli.data)) as store:
-            commits = GroupCommits(store, lambda: None)
+            commits = Dispatcher(store, lambda: None)
             await commits.post("main", late(0), 0)
             posts = [*map(late, range(1, 5)), Post([encode(registered("n2"))], "test")]
             await asyncio.gather(*(commits.post("main", post, 0) for post in posts))

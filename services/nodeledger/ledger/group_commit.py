@@ -1,19 +1,17 @@
 """Group commit: the posts that come during one commit share the next. Timers run in between."""
 
 import asyncio
-import fcntl
 import logging
-import os
 import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import cast
 
-from nodeledger.common.errors import InputError, NodeledgerError, StoreError, log_failure
+from nodeledger.common.errors import NodeledgerError, StoreError, log_failure
 from nodeledger.ledger.arrivals import Arrival
 from nodeledger.ledger.database import stamp
 from nodeledger.ledger.folder import FolderStore
@@ -24,15 +22,10 @@ from nodeledger.ledger.store import InboxStore, Store
 from nodeledger.ledger.submitting import record_all
 from nodeledger_events import Receipt, Result
 
-MAX_LEDGERS = 256
-MAX_WAITING_BYTES = 128 * 1024 * 1024
 MAX_WAITING_SECONDS = 15.0
-TIMER_SECONDS = 0.5
 
 _GROUP_EVENTS = 1024
 _MAX_BACKFILLING = 1024
-# All ledgers share them. One that waits for another process's lock holds one meanwhile.
-_THREADS = 16
 _FAILURE_SECONDS = 10.0
 # Under a steady stream some post is always waiting. Timers that were put off for so long count a
 # post that came this instant as one that has not come yet.
@@ -163,7 +156,7 @@ class GroupCommit:
     def _next_group(self) -> list[Waiting]:
         while self._turn_seconds() > MAX_WAITING_SECONDS:
             self._answer(
-                [self._waiting.popleft()], _busy(f"for {MAX_WAITING_SECONDS:g} s with events")
+                [self._waiting.popleft()], busy_error(f"for {MAX_WAITING_SECONDS:g} s with events")
             )
         passed, group, events = self._pass_over(), list[Waiting](), 0
         while self._waiting and events < _GROUP_EVENTS:
@@ -280,75 +273,6 @@ class GroupCommit:
             await self._task
 
 
-class GroupCommits:
-    """A group commit for each ledger. On a folder, they are also its running recorder."""
-
-    def __init__(self, store: Store, on_commit: Callable[[], None]) -> None:
-        self.by_ledger: dict[str, GroupCommit] = {}
-        self._store, self._on_commit = store, on_commit
-        self._waiting_bytes = 0
-        self._folder_lock: int | None = None
-        self._threads = ThreadPoolExecutor(_THREADS, "nodeledger-writes")
-
-    async def post(self, ledger: str, post: Post, size: int) -> None:
-        """Fills the post's receipt. When this returns, what was written is durable."""
-        if ledger not in self.by_ledger and len(self.by_ledger) >= MAX_LEDGERS:
-            raise InputError(
-                f"This server writes to its limit of {MAX_LEDGERS} ledgers. Name one of them."
-            )
-        if self._waiting_bytes + size > MAX_WAITING_BYTES:
-            raise _busy(f"with {MAX_WAITING_BYTES // 2**20} MiB of events")
-        self._waiting_bytes += size
-        group_commit = self._commit_of(ledger)
-        try:
-            await group_commit.post(post)
-        finally:
-            self._waiting_bytes -= size
-        if not post.receipt.written and self.by_ledger.get(ledger, group_commit).is_unused:
-            self.by_ledger.pop(ledger, None)
-
-    def _commit_of(self, ledger: str) -> GroupCommit:
-        if ledger not in self.by_ledger:
-            self.by_ledger[ledger] = GroupCommit(
-                self._store, ledger, self._on_commit, self._threads
-            )
-        return self.by_ledger[ledger]
-
-    async def run_timers(self) -> None:
-        """For every ledger in the folder, those that appear later too."""
-        while isinstance(self._store, FolderStore):
-            for ledger in await asyncio.to_thread(self._ledgers_to_time, self._store):
-                self._commit_of(ledger).want_timers()
-            await asyncio.sleep(TIMER_SECONDS)
-
-    def _ledgers_to_time(self, store: FolderStore) -> list[str]:
-        try:
-            self._lock_folder(store)
-            names = store.names() if os.access(store.folder, os.W_OK) else []
-        except (OSError, StoreError):
-            # Another server has the lock, there is no folder yet, or /readyz tells what is wrong.
-            return []
-        commits = ((name, self.by_ledger.get(name)) for name in names)
-        return [name for name, commit in commits if not commit or commit.needs_timers()]
-
-    def _lock_folder(self, store: FolderStore) -> None:
-        """Of two servers on a folder one keeps the leases, or each would miss heartbeats."""
-        held = self._folder_lock
-        if held is None or os.fstat(held).st_ino != stamp(store.folder).inode:
-            self._folder_lock = os.open(store.folder, os.O_RDONLY)
-            if held is not None:
-                os.close(held)
-        assert self._folder_lock is not None
-        fcntl.flock(self._folder_lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-
-    async def close(self) -> None:
-        for group_commit in list(self.by_ledger.values()):
-            await group_commit.close()
-        self._threads.shutdown()
-        if self._folder_lock is not None:
-            os.close(self._folder_lock)
-
-
 def _source_of(post: Post) -> str:
     if post.source is None:
         identity = identity_of(post.events[0]) if post.events else None
@@ -374,7 +298,7 @@ def is_pending(error: Exception | None) -> bool:
     return isinstance(error, StoreError) and error.code == "pending"
 
 
-def _busy(how: str) -> StoreError:
+def busy_error(how: str) -> StoreError:
     return StoreError(
         f"The server is busy {how} that came earlier. Nothing was written: send it again.",
         "busy",

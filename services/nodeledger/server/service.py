@@ -11,7 +11,7 @@ from functools import partial
 from typing import TypeVar
 
 from nodeledger.common.errors import NodeledgerError, StoreError
-from nodeledger.ledger.group_commit import GroupCommits
+from nodeledger.ledger.dispatching import Dispatcher
 from nodeledger.ledger.store import MAIN, Store, ledger_name
 from nodeledger.queries.question import Ledgers, parse_position, position_text
 from nodeledger.server.access import Gate, Grant
@@ -35,7 +35,7 @@ class Service:
         self.ledger = None if ledger is None else ledger_name(ledger)
         self.ledgers = Ledgers(store)
         self.broadcaster = Broadcaster(self.ledgers)
-        self.commits = GroupCommits(store, self.broadcaster.poke)
+        self.commits = Dispatcher(store, self.broadcaster.poke)
         self.alerts: dict[str, Counter[str]] = {}  # Alertmanager's, by ledger and outcome
         self._built: dict[str, int] = {}  # how far each ledger's timeline has come
         self.started = datetime.now(UTC)

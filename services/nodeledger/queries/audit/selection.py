@@ -8,6 +8,7 @@ from typing import get_args
 import nodeledger_events as wire
 from nodeledger.common.cpulist import to_mask
 from nodeledger.common.errors import InputError, suggestion
+from nodeledger.common.text import split_list
 from nodeledger.filters.catalogue import canonical
 from nodeledger.lifecycle.evolve import Stored
 from nodeledger.queries.audit.sentences import event_field, type_and_source
@@ -63,7 +64,7 @@ def _needles(terms: dict[str, str], pseudonym: str | None) -> Iterator[list[byte
 
 
 def _listed(text: str) -> list[str]:
-    return text.lower().replace(",", " ").split()
+    return split_list(text.lower())
 
 
 def _among(text: str, known: Collection[str], what: str) -> list[str]:

@@ -4,7 +4,6 @@ A stand-in serves the pages, since a real API server of this size would take the
 """
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -24,6 +23,7 @@ from nodeledger.connectors.importer import ImportOptions
 from nodeledger.connectors.kubernetes.cache import Cluster
 from nodeledger.connectors.kubernetes.objects import NodeObject, PodObject
 from nodeledger.ledger.folder import FolderStore
+from tests.benchmarks.commands import command
 from tests.benchmarks.harness import Row
 from tests.support.kubernetes import DAY, container, node, of_a_daemon_set, pod, write_kubeconfig
 
@@ -77,22 +77,15 @@ def api_server(nodes):
 
 
 def first_listing(folder, nodes):
-    """The whole command: its seconds, CPU seconds, and peak memory in MB."""
     with api_server(nodes) as url:
         config = write_kubeconfig(folder / "config", url)
-        ours = [sys.executable, "-m", "nodeledger"]
-        options = ["--once", "--kubeconfig", config, "--data", folder]
-        began = time.perf_counter()
-        process = subprocess.Popen(
-            [*ours, "collect", "kubernetes", *options], stdout=subprocess.DEVNULL
-        )
-        _, status, used = os.wait4(process.pid, 0)
-        took = time.perf_counter() - began
+        spent = command(folder, "collect", "kubernetes", "--once", "--kubeconfig", config)
+    ours = [sys.executable, "-m", "nodeledger"]
     queue = json.loads(subprocess.check_output([*ours, "queue", "-o", "json", "--data", folder]))
     # Each pod but a DaemonSet's has a record of its start.
     assert queue["position"]["main"] > nodes * (PODS_A_NODE - 3)
-    assert (status, queue["num_containers"]) == (0, nodes * PODS_A_NODE)
-    return took, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
+    assert queue["num_containers"] == nodes * PODS_A_NODE
+    return spent
 
 
 def one_change(folder, nodes):
@@ -120,7 +113,7 @@ def run(scale):
     nodes, changes = max(500, round(NODES * scale)), []
     for count in nodes // 10, nodes:
         with tempfile.TemporaryDirectory() as scratch:
-            took, cpu, megabytes = first_listing(Path(scratch), count)
+            cpu, megabytes, took = first_listing(Path(scratch), count)
             changes.append(one_change(Path(scratch), count))
     measure = f"The first listing of {nodes:,} nodes and {nodes * PODS_A_NODE:,} pods"
     yield Row(measure, f"{took:.0f} s ({cpu:.0f} s of CPU)", target="under 60 s", met=took < 60)

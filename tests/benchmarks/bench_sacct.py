@@ -1,14 +1,11 @@
 """Loading a cluster's past: the output of `sacct`, under a ledger that has polled its nodes."""
 
-import os
 import random
-import subprocess
-import sys
 import tempfile
-import time
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from tests.benchmarks.commands import command
 from tests.benchmarks.harness import Row
 from tests.support.listings import slurm_node
 
@@ -37,24 +34,18 @@ def write_jobs(path, count, nodes):
 
 
 def load(count):
-    """The seconds, CPU seconds and peak MB of the whole command."""
     with tempfile.TemporaryDirectory() as scratch:
         folder, nodes = Path(scratch), max(10, NODES * count // JOBS)
         listed = (slurm_node(f"node{n:04}", cpus=32, gres="gpu:a100:4") for n in range(nodes))
         (folder / "nodes").write_text("".join(listed))
         write_jobs(folder / "jobs", count, nodes)
-        command = [sys.executable, "-m", "nodeledger", "import", "--data", folder / "data"]
-        subprocess.run([*command, folder / "nodes"], check=True, capture_output=True)
-        began, quiet = time.perf_counter(), subprocess.DEVNULL
-        with subprocess.Popen([*command, folder / "jobs"], stdout=quiet, stderr=quiet) as process:
-            _, status, used = os.wait4(process.pid, 0)
-        assert status == 0
-        return time.perf_counter() - began, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
+        command(folder / "data", "import", folder / "nodes")
+        return command(folder / "data", "import", folder / "jobs")
 
 
 def run(scale):
     count = max(4000, round(JOBS * scale))
-    (quarter, _, _), (whole, cpu, peak) = load(count // 4), load(count)
+    quarter, (cpu, peak, whole) = load(count // 4).wall_seconds, load(count)
     rate, measure = count / whole, f"Importing {count:,} jobs from `sacct`"
     ours = f"{rate:,.0f} jobs/s ({count / cpu:,.0f} a CPU-second)"
     yield Row(measure, ours, target="at least 5,000/s", met=rate >= 5000)

@@ -1,15 +1,16 @@
 """Whole commands, of this source or the first release's, with their CPU-seconds and memory."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
-import time
 from typing import NamedTuple
 
 from tests.support.needs import ROOT
 
 FIRST_RELEASE = "39f0889"
+METER = ROOT / "tests/benchmarks/metering.py"
 
 
 class Spent(NamedTuple):
@@ -24,12 +25,10 @@ class Spent(NamedTuple):
 def command(folder, *arguments, source=ROOT):
     argv = [sys.executable, "-m", "nodeledger", *map(str, arguments), "--data", folder]
     env = os.environ | {"PYTHONPATH": f"{source}/services:{source}/events"}
-    start = time.perf_counter()
-    process = subprocess.Popen(argv, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, used = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{argv} failed")
-    return Spent(used.ru_utime + used.ru_stime, used.ru_maxrss / 1024, time.perf_counter() - start)
+    done = subprocess.run([sys.executable, METER, *argv], env=env, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{argv} failed: {done.stderr[-1000:]}")
+    return Spent(*json.loads(done.stdout))
 
 
 def first_release(scratch):

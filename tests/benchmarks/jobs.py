@@ -2,7 +2,6 @@
 
 import gc
 import json
-import resource
 import subprocess
 import sys
 import time
@@ -83,10 +82,15 @@ def peer_replay(path):
     return peer.replay(Path(path))
 
 
+def _peak_megabytes():
+    """Not `ru_maxrss`, which starts at the parent's peak."""
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
+
+
 if __name__ == "__main__":
     # The command line's setting, which the peer gets too.
     gc.set_threshold(100_000, 20, 100)
     start, cpu_start = time.perf_counter(), time.process_time()
     answer = globals()[sys.argv[1]](*sys.argv[2:])
     spent = (time.perf_counter() - start, time.process_time() - cpu_start)
-    print(json.dumps([*spent, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, answer]))
+    print(json.dumps([*spent, _peak_megabytes(), answer]))

@@ -254,7 +254,7 @@ def test_the_gpus_of_usage_are_those_of_every_instant(book, rng):
         assert sum((Counter(row.gpu_seconds) for row in rows), Counter()) == +expected, by
 
 
-def test_a_user_has_all_that_their_jobs_held_at_every_instant(book, rng):
+def test_a_user_has_all_that_their_jobs_held_at_every_instant(book, rng, request):
     start, end = rng.randint(-5, 15), rng.randint(25, 50)
     expected = Counter()
     for report in (r for time in range(start, end) for r in reports_at(book, time)):
@@ -262,4 +262,6 @@ def test_a_user_has_all_that_their_jobs_held_at_every_instant(book, rng):
             expected[held.user, report.node_id] += 60
     rows = book.ask(UsageQuestion(start=minute(start), end=minute(end), by="user,node")).rows
     used = {tuple(r.group): r.core_seconds["busy"] + r.core_seconds["draining"] for r in rows}
-    assert {group: time for group, time in used.items() if group[0]} == expected != {}
+    assert {group: time for group, time in used.items() if group[0]} == expected
+    # Among the soak's many histories, a few have no user at work.
+    assert expected or request.node.get_closest_marker("soak")

@@ -26,6 +26,9 @@ def matcher(pattern: str) -> Callable[[Scalar], Truth]:
     if not rest:
         return lambda value: None if value is None else bool(head.regex.fullmatch(_lower(value)))
     *middle, tail = rest
+    # The commonest pattern, %text%, is three times as quick this way.
+    if len(middle) == 1 and (plain := middle[0].plain) and not (head.length or tail.length):
+        return lambda value: None if value is None else plain in _lower(value)
 
     def matches(value: Scalar) -> Truth:
         if value is None:
@@ -49,15 +52,15 @@ class _Piece:
     def __init__(self, characters: list[str | None]) -> None:
         self.length = len(characters)
         self.regex = re.compile("".join(re.escape(c) if c else "." for c in characters), re.DOTALL)
-        self._plain = None if None in characters else "".join(filter(None, characters))
+        self.plain = None if None in characters else "".join(filter(None, characters))
         self._offsets: dict[str, list[int]] = {}
         for offset, character in enumerate(characters):
             if character:
                 self._offsets.setdefault(character, []).append(offset)
 
     def find(self, text: str, start: int, end: int) -> int:
-        if self._plain is not None:
-            return text.find(self._plain, start, end)
+        if self.plain is not None:
+            return text.find(self.plain, start, end)
         near = min(end, start + self.length + _FEW_PLACES)
         if found := self.regex.search(text, start, near if len(text) >= _LONG_TEXT else end):
             return found.start()

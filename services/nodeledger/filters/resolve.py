@@ -222,7 +222,9 @@ class Resolver:
         if not isinstance(text, str) or len(names) != 1 or is_amount(names[0]):
             return self._typed(term, names, ordering)
         name, inventory = names[0], self._inventory
-        if scalars.number(text) is None and not ordering and inventory.has_value(name, text):
+        # Asking the inventory takes a pass over the nodes, which a plain name does not need.
+        is_text = scalars.number(text) is None and not ordering
+        if is_text and (_is_plain_name(text) or inventory.has_value(name, text)):
             return self._typed(term, names, ordering)
         if (ordering or any(map(str.isdigit, text))) and inventory.holds_dates(name):
             return self._date(term, text, name, ordering)
@@ -301,6 +303,11 @@ def _is(at: int, name: str, value: str) -> Tree:
 
 def _is_amount(text: str) -> bool:
     return scalars.number(text) is not None or scalars.has_unit(text)
+
+
+def _is_plain_name(text: str) -> bool:
+    """Whether it can be no date and no version."""
+    return not text[:1].isdigit() and not (any(map(str.isdigit, text)) and readings_of(text))
 
 
 def _is_plain_value(word: Word) -> bool:

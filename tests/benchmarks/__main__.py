@@ -1,6 +1,7 @@
 """Runs the benchmarks and prints one Markdown table: `python -m tests.benchmarks [NAME...]`."""
 
 import argparse
+import gc
 from importlib import import_module
 from pathlib import Path
 
@@ -16,6 +17,7 @@ def main():
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(NAMES):
         parser.error(f"no benchmark is named {', '.join(unknown)}")
+    gc.set_threshold(100_000, 20, 100)  # as every command and the server do
     print("| Measure | nodeledger | Beside | Ratio | Target |\n|---|---|---|---|---|")
     for name in arguments.names or [name for name in NAMES if name != "years"]:
         for row in import_module(f"tests.benchmarks.bench_{name}").run(arguments.scale):

@@ -9,11 +9,13 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import accumulate, chain, combinations, islice, permutations
 
 from nodeledger.common.cpulist import lowest
 
 Cores = dict[str, int]  # a mask for each node
+Needs = dict[str, tuple[int, ...]]  # for each node, the size of each demand on it
 
 # For a whole request. They take about a second, and a large cluster adds enough for one pass.
 STEPS = 300_000
@@ -324,7 +326,9 @@ def _counts_allow(reach: dict[Part, Cores], steps: int) -> bool:
     by_cores = [Demand(cores, _least(group, in_cores=True)) for group, cores in reach.items()]
     local = [group for group in reach if all(len(leaf.cores) == 1 for leaf in _demands(group))]
     pairs = combinations(local, 2) if 2 < len(local) <= _ORDERS else ()
-    by_seats = (_seats({group: reach[group] for group in some}) for some in (local, *pairs))
+    needs = {group: _needs(group) for group in local}
+    counts = {group: _least(group, in_cores=False) for group in local}
+    by_seats = (_seats({g: reach[g] for g in some}, needs, counts) for some in (local, *pairs))
     with suppress(Undecided):
         for demands in chain([by_cores], by_seats):
             matching = Matching(steps)
@@ -338,21 +342,27 @@ def _least(part: Part, in_cores: bool) -> int:
     """The fewest cores, or the fewest demands, that would satisfy a part."""
     if isinstance(part, Demand):
         return part.need if in_cores else 1
-    return sum(sorted(_least(option, in_cores) for option in part.options)[: part.need])
+    return sum(sorted([_least(option, in_cores) for option in part.options])[: part.need])
 
 
-def _seats(reach: dict[Part, Cores]) -> list[Demand]:
+def _needs(group: Part) -> Needs:
+    found: dict[str, list[int]] = {}
+    for leaf in _demands(group):
+        found.setdefault(next(iter(leaf.cores)), []).append(leaf.need)
+    return {node: tuple(each) for node, each in found.items()}
+
+
+def _seats(
+    reach: dict[Part, Cores], needs: dict[Part, Needs], counts: dict[Part, int]
+) -> list[Demand]:
     """A node has as many seats as the most demands that it could hold. Each group needs so many."""
-    needs: dict[str, list[int]] = {}
+    together: Needs = {}
     for group in reach:
-        for leaf in _demands(group):
-            needs.setdefault(next(iter(leaf.cores)), []).append(leaf.need)
-    room = joined(reach.values())
-    seats = {
-        node: bisect_right(list(accumulate(sorted(each))), room[node].bit_count())
-        for node, each in needs.items()
-    }
-    return [
-        Demand({node: (1 << seats[node]) - 1 for node in cores}, _least(group, in_cores=False))
-        for group, cores in reach.items()
-    ]
+        together |= {node: together.get(node, ()) + own for node, own in needs[group].items()}
+
+    @cache  # Most nodes are alike.
+    def mask(wanted: tuple[int, ...], room: int) -> int:
+        return (1 << bisect_right(list(accumulate(sorted(wanted))), room.bit_count())) - 1
+
+    seats = {node: mask(together[node], room) for node, room in joined(reach.values()).items()}
+    return [Demand({node: seats[node] for node in reach[g]}, counts[g]) for g in reach]

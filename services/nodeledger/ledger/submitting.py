@@ -1,8 +1,8 @@
 """Running events through a recorder in one transaction, which may then be rolled back."""
 
-from array import array
 from collections.abc import Iterable, Iterator
 
+from nodeledger.common.numbering import Numbering
 from nodeledger.ledger.arrivals import Arrival
 from nodeledger.ledger.recorder import Recorder
 from nodeledger.ledger.store import Listener, blocks
@@ -13,6 +13,8 @@ _BATCH_EVENTS = 256
 # Each batch rewinds the nodes that it has late news of, so a backfill is cheaper in large ones.
 _MAX_BATCH_EVENTS = 65_536
 _BATCH_BYTES = 32 * 1024 * 1024
+# Added to a sequence, so that one number holds a whole result that is no refusal.
+_LATE, _DUPLICATE = 1 << 61, 1 << 62
 
 
 class _RollbackError(Exception):
@@ -44,18 +46,23 @@ def submit(
 
 def record_all(recorder: Recorder, arrivals: Iterable[Arrival]) -> Iterator[Result]:
     """As `Recorder.record`, for any number. Any may gain or lose an objection until the last is in,
-    so the results wait till then, in a few bytes each."""
-    sequences, others = array("q"), dict[int, Result]()  # below 0 where the event was late
+    so the results wait till then."""
+    numbers, refused = Numbering(), dict[int, Result]()
     for result in _in_batches(recorder, iter(arrivals)):
-        if result.outcome != "accepted":
-            others[len(sequences)] = result
-        sequences.append((result.sequence or 0) * (-1 if result.late else 1))
+        if result.refusal:
+            refused[numbers.count] = result
+        mark = _DUPLICATE if result.outcome == "duplicate" else _LATE * result.late
+        numbers.append(mark + (result.sequence or 0))
     objections = recorder.reviser.objections
-    for place, signed in enumerate(sequences):
-        sequence = abs(signed)
-        yield others.get(place) or Result(
-            "accepted", sequence or None, signed < 0, None, objections.get(sequence)
-        )
+    for place, number in enumerate(numbers):
+        mark = number - (sequence := number % _LATE)
+        if place in refused:
+            yield refused[place]
+        elif mark == _DUPLICATE:
+            yield Result("duplicate", sequence)
+        else:
+            objection = objections.get(sequence)
+            yield Result("accepted", sequence or None, mark == _LATE, None, objection)
 
 
 def _in_batches(recorder: Recorder, arrivals: Iterator[Arrival]) -> Iterator[Result]:

@@ -1,4 +1,3 @@
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from io import BufferedReader
@@ -13,6 +12,7 @@ from nodeledger.cli.results import Tally
 from nodeledger.client.backend import Backend
 from nodeledger.common.errors import NodeledgerError
 from nodeledger.common.eventfile import Entry, read_batches
+from nodeledger.common.numbering import Numbering
 from nodeledger_events import Counts
 
 GROUP = groups.RECORD
@@ -64,18 +64,18 @@ def command(
 def _submitter(
     backend: Backend, tally: Tally, name: str, keep_going: bool, dry_run: bool
 ) -> Callable[[Iterable[Entry]], object]:
-    waiting: deque[int] = deque()  # the lines of the events that have no result yet
     prefix = f"{name}, line "
 
-    def events(entries: Iterable[Entry]) -> Iterator[bytes]:
+    def events(entries: Iterable[Entry], lines: Numbering) -> Iterator[bytes]:
         for line, raw in entries:
-            waiting.append(line)
+            lines.append(line)
             yield raw
 
     def submit(entries: Iterable[Entry]) -> None:
+        waiting = iter(lines := Numbering())  # the lines of the events that have no result yet
         tally.written = backend.submit(
-            events(entries),
-            lambda result: tally.add(result, waiting.popleft(), prefix),
+            events(entries, lines),
+            lambda result: tally.add(result, next(waiting), prefix),
             keep_going=keep_going,
             dry_run=dry_run,
         )

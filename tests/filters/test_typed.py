@@ -2,6 +2,7 @@
 
 import random
 import re
+import sys
 
 import pytest
 
@@ -42,6 +43,7 @@ STATE = state_of(
         ("until > '2026-1-5'", "ab"),
         ("until >= '1 March 2027'", "a"),
         ("until = '1.3.2027'", "a"),
+        ("until = 'March 1, 2027'", "a"),
         ("until <= '31/12/2026'", "bc"),
         ("until > '2027-01-01T01:00Z'", "ab"),
         ("until BETWEEN 2025 AND '2026-06'", "c"),
@@ -57,6 +59,12 @@ def test_versions_and_dates(where, hosts):
 def test_a_date_that_is_unclear_is_refused(text):
     with pytest.raises(InputError, match="until holds dates"):
         matches(STATE, f"until < {text}")
+
+
+def test_a_name_with_digits_needs_no_date_parser(monkeypatch):
+    monkeypatch.setitem(sys.modules, "dateparser", None)
+    state = state_of(node("a", switch="sw12"), node("b", switch="r1-sw2"), node("c", switch="x"))
+    assert sorted(matches(state, "switch IN ('sw12', 'r1-sw2', 'r9-sw9')")) == ["a", "b"]
 
 
 def test_emit_keeps_what_was_typed(cli):

@@ -306,8 +306,8 @@ def _is_amount(text: str) -> bool:
 
 
 def _is_plain_name(text: str) -> bool:
-    """Whether it can be no date and no version."""
-    return not text[:1].isdigit() and not (any(map(str.isdigit, text)) and readings_of(text))
+    """Whether it can be no version and no date, which has a day and a year, apart or as one."""
+    return not re.search(r"^\d|\d\D+\d|\d{5}", text)
 
 
 def _is_plain_value(word: Word) -> bool:

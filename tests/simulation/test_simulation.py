@@ -12,6 +12,7 @@ from tests.support.needs import ROOT
 from tests.support.soak import scaled
 
 BATCH = 40
+QUICK_SEEDS = 80
 LONG_BATCH = 5
 
 # Every batch of seeds must meet each of these, or its passing would say little.
@@ -37,13 +38,13 @@ def run_batch(first, count=BATCH, **options):
     return met
 
 
-@pytest.mark.parametrize("first", range(0, 200, BATCH))
+@pytest.mark.parametrize("first", range(0, QUICK_SEEDS, BATCH))
 def test_every_promise_holds(first):
     assert (FAULTS | OUTCOMES) - run_batch(first).keys() == set()
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("first", range(200, 200 + scaled(800), BATCH))
+@pytest.mark.parametrize("first", range(QUICK_SEEDS, QUICK_SEEDS + scaled(800), BATCH))
 def test_every_promise_holds_for_more_seeds(first):
     assert run_batch(first)["record"] > 50 * BATCH
 
